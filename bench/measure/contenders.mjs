@@ -1,0 +1,36 @@
+// A contender has a `name`, and `run()` takes one sample: { value }, in tok/s or for a load in seconds, with
+// `weightBytes` and `peakBytes` where known. Making a contender sets up all that it needs, so that no run does.
+import { execute, executeScript } from "../command.mjs";
+import { llamaTool, nodeLlamaCpp } from "../setup/llama-cpp.mjs";
+import { gguf, mlxCheckpoint, snapshot } from "../setup/models.mjs";
+import { benchFile } from "../setup/workspace.mjs";
+
+export function ours({ work, size, quantize, promptTokens, decodeTokens }, threads) {
+  const source = work === "load" ? mlxCheckpoint(size) : snapshot(size);
+  const job = { work, source, quantize, threads, promptTokens, decodeTokens };
+  return { name: "ours", run: () => executeScript(benchFile("measure/ours.mjs"), job) };
+}
+
+/** The peer, once for each of its settings that may be the fastest. */
+export function peers(row, threads) {
+  if (row.work === "load") return [nodeLlamaCppLoad(row, threads)];
+  return row.flashAttention.map((setting) => llamaBench(row, setting, threads));
+}
+
+function nodeLlamaCppLoad({ size, ggufType }, threads) {
+  const job = { installation: nodeLlamaCpp(), modelPath: gguf(size, ggufType), threads };
+  return { name: "node-llama-cpp", run: () => executeScript(benchFile("measure/node-llama-cpp.mjs"), job) };
+}
+
+function llamaBench({ work, size, ggufType, promptTokens, decodeTokens }, flashAttention, threads) {
+  const program = llamaTool("llama-bench");
+  const test = work === "prefill" ? ["-p", promptTokens, "-n", 0] : ["-p", 0, "-n", decodeTokens, "-d", promptTokens];
+  const args = ["-m", gguf(size, ggufType), ...test, "-t", threads, "-fa", flashAttention, "-ngl", 0, "-r", 1];
+  return {
+    name: `llama.cpp ${ggufType}, flash attention ${flashAttention}`,
+    run() {
+      const [result] = JSON.parse(execute(program, [...args, "-o", "json"]).stdout);
+      return { value: result.avg_ts, weightBytes: result.model_size };
+    },
+  };
+}

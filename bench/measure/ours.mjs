@@ -1,0 +1,41 @@
+// One measurement of mlx-inference, in a process of its own so that its peak memory and its load time are its own.
+import { randomInt } from "node:crypto";
+
+const { work, source, quantize, threads, promptTokens, decodeTokens } = JSON.parse(process.argv[2]);
+
+const started = performance.now();
+const { loadModel } = await import("mlx-inference");
+const model = await loadModel(source, { quantize, threads, device: "cpu" });
+
+/** On fresh ids, so that nothing comes from the prefix cache. */
+async function generate(promptLength, maxTokens) {
+  const prompt = Uint32Array.from({ length: promptLength }, () => randomInt(model.info.vocabSize));
+  const start = performance.now();
+  const reply = await model.generate(prompt, { maxTokens, ignoreEos: true, temperature: 0 });
+  const milliseconds = performance.now() - start;
+  if (reply.tokens.length !== maxTokens) throw new Error(`Asked for ${maxTokens} tokens, got ${reply.tokens.length}.`);
+  return { milliseconds, firstTokenMs: reply.timings.firstTokenMs };
+}
+
+const measure = {
+  async load() {
+    await generate(1, 1);
+    return (performance.now() - started) / 1000;
+  },
+  async prefill() {
+    await generate(64, 1);
+    const { milliseconds } = await generate(promptTokens, 1);
+    return (1000 * promptTokens) / milliseconds;
+  },
+  async decode() {
+    await generate(1, 8);
+    // The first token comes from the prompt's pass.
+    const { milliseconds, firstTokenMs } = await generate(promptTokens, decodeTokens + 1);
+    return (1000 * decodeTokens) / (milliseconds - firstTokenMs);
+  },
+};
+
+const value = await measure[work]();
+const peakBytes = 1024 * process.resourceUsage().maxRSS;
+console.log(JSON.stringify({ value, weightBytes: model.info.weightBytes, peakBytes }));
+await model.dispose();

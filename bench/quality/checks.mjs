@@ -1,0 +1,62 @@
+// A check's `prepare` computes its references. It returns the model to load, and `judge`, which gives the findings.
+import { readFileSync } from "node:fs";
+import { megabytes } from "../markdown.mjs";
+import { ggufTensorBytes, mlxCheckpoint, snapshot } from "../setup/models.mjs";
+import { corpus, exactLogits, llamaPerplexity } from "./references.mjs";
+import { meanDivergence, perplexity } from "./scores.mjs";
+
+const SIZE_ALLOWANCE = 1.03;
+const KL_LIMIT = 0.01;
+const CONTROL_TOLERANCE = 0.005;
+const DEFAULT_CHUNKS = { "360M": 24, "1.7B": 12 };
+
+async function corpusPerplexity(model, chunks) {
+  return perplexity(model, await model.tokenize(readFileSync(corpus(), "utf8"), { raw: true }), chunks);
+}
+
+function fourBit(size, { chunks = DEFAULT_CHUNKS[size], threads }) {
+  const peerBytes = ggufTensorBytes(size, "Q4_0");
+  const peer = llamaPerplexity(size, "Q4_0", chunks, threads);
+  async function judge(model) {
+    const { weightBytes } = model.info;
+    const ours = await corpusPerplexity(model, chunks);
+    return [
+      {
+        measure: "size",
+        ours: megabytes(weightBytes),
+        limit: `${megabytes(peerBytes)} × ${SIZE_ALLOWANCE}`,
+        met: weightBytes <= SIZE_ALLOWANCE * peerBytes,
+      },
+      { measure: `perplexity, ${chunks} chunks`, ours: ours.toFixed(4), limit: peer.toFixed(4), met: ours <= peer },
+    ];
+  }
+  return { source: snapshot(size), quantize: 4, judge };
+}
+
+/** With the same weights on both sides, a gap beyond rounding means that the tokens or the windows differ. */
+function control(size, { chunks = DEFAULT_CHUNKS[size], threads }) {
+  const peer = llamaPerplexity(size, "F16", chunks, threads);
+  async function judge(model) {
+    const ours = await corpusPerplexity(model, chunks);
+    const limit = `${peer.toFixed(4)} ± ${100 * CONTROL_TOLERANCE}%`;
+    const met = Math.abs(ours / peer - 1) <= CONTROL_TOLERANCE;
+    return [{ measure: `perplexity, ${chunks} chunks`, ours: ours.toFixed(4), limit, met }];
+  }
+  return { source: snapshot(size), judge };
+}
+
+function kernels(size) {
+  const windows = exactLogits(size);
+  async function judge(model) {
+    const ours = await meanDivergence(model, windows);
+    return [{ measure: "mean KL", ours: ours.toFixed(5), limit: KL_LIMIT, met: ours <= KL_LIMIT }];
+  }
+  return { source: mlxCheckpoint(size), judge };
+}
+
+export const CHECKS = [
+  { name: "SmolLM2-360M kernels against exact float32", prepare: () => kernels("360M") },
+  { name: "SmolLM2-360M 4-bit against Q4_0", prepare: (settings) => fourBit("360M", settings) },
+  { name: "SmolLM2-1.7B 4-bit against Q4_0", prepare: (settings) => fourBit("1.7B", settings) },
+  { name: "SmolLM2-360M 16-bit against F16", prepare: (settings) => control("360M", settings) },
+];

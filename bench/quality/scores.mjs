@@ -1,0 +1,60 @@
+import { WINDOW } from "./references.mjs";
+
+function logSumExp(logits) {
+  let max = -Infinity;
+  for (let i = 0; i < logits.length; i++) max = Math.max(max, logits[i]);
+  let sum = 0;
+  for (let i = 0; i < logits.length; i++) sum += Math.exp(logits[i] - max);
+  return max + Math.log(sum);
+}
+
+function splitRows(values, count) {
+  const width = values.length / count;
+  return Array.from({ length: count }, (_, i) => values.subarray(i * width, (i + 1) * width));
+}
+
+/** The logits after each of `ids`, from an empty context. */
+async function logitRows(model, ids) {
+  const session = model.session();
+  const logits = await session.forward(ids, { logits: "all" });
+  const values = await logits.data();
+  logits.dispose();
+  await session.dispose();
+  return splitRows(values, ids.length);
+}
+
+/** As llama-perplexity does for a model with no BOS: separate windows, each scored on its second half. */
+export async function perplexity(model, ids, chunks) {
+  if (ids.length < chunks * WINDOW) throw new Error(`The text has only ${Math.floor(ids.length / WINDOW)} chunks.`);
+  let loss = 0;
+  let count = 0;
+  for (let chunk = 0; chunk < chunks; chunk++) {
+    const window = ids.slice(chunk * WINDOW, (chunk + 1) * WINDOW);
+    const rows = await logitRows(model, window);
+    for (let position = WINDOW / 2; position < WINDOW - 1; position++, count++) {
+      loss += logSumExp(rows[position]) - rows[position][window[position + 1]];
+    }
+  }
+  return Math.exp(loss / count);
+}
+
+function divergence(exact, ours) {
+  const exactNorm = logSumExp(exact);
+  const ourNorm = logSumExp(ours);
+  let sum = 0;
+  for (let i = 0; i < exact.length; i++) {
+    const logprob = exact[i] - exactNorm;
+    sum += Math.exp(logprob) * (logprob - (ours[i] - ourNorm));
+  }
+  return sum;
+}
+
+/** KL(exact ‖ ours) in nats, averaged over every position of the windows. */
+export async function meanDivergence(model, windows) {
+  const divergences = [];
+  for (const { ids, logits } of windows) {
+    const rows = await logitRows(model, ids);
+    divergences.push(...splitRows(logits, ids.length).map((exact, position) => divergence(exact, rows[position])));
+  }
+  return divergences.reduce((a, b) => a + b) / divergences.length;
+}

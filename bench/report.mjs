@@ -1,0 +1,57 @@
+import { markdownTable, megabytes, verdict } from "./markdown.mjs";
+import { kvBytesPerToken } from "./setup/models.mjs";
+
+const MEMORY_ALLOWANCE = 200e6;
+
+function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+function summarize(row, { name, samples }) {
+  const value = median(samples.map((sample) => sample.value));
+  const speed = row.work === "load" ? 1 / value : value;
+  const figure = row.work === "load" ? `${value.toFixed(2)} s` : `${value.toFixed(1)} tok/s`;
+  return { name, speed, figure, weightBytes: samples[0].weightBytes };
+}
+
+/** A step reads the cache, and every weight: the embedding too, since these models tie it to the output. */
+function memoryTraffic(row, { speed, weightBytes }, bandwidth) {
+  if (row.work !== "decode") return "";
+  const meanDepth = row.promptTokens + row.decodeTokens / 2;
+  const bytesPerSecond = speed * (weightBytes + meanDepth * kvBytesPerToken(row.size));
+  return `${(bytesPerSecond / 1e9).toFixed(1)} (${Math.round((100 * bytesPerSecond) / bandwidth)}%)`;
+}
+
+function extraMemory(row, samples) {
+  const kvBytes = (row.promptTokens + row.decodeTokens) * kvBytesPerToken(row.size);
+  const bytes = Math.max(...samples.map(({ peakBytes, weightBytes }) => peakBytes - weightBytes - kvBytes));
+  return `${megabytes(bytes)}, ${verdict(bytes <= MEMORY_ALLOWANCE)}`;
+}
+
+function tableRow({ row, entries }, bandwidth) {
+  const [ours, ...peers] = entries.map((entry) => summarize(row, entry));
+  const peer = peers.toSorted((a, b) => b.speed - a.speed)[0];
+  return {
+    Work: row.name,
+    Ours: ours.figure,
+    ...(peer && {
+      Peer: `${peer.figure} (${peer.name})`,
+      Ratio: `${(ours.speed / peer.speed).toFixed(2)}×`,
+      Target: `${row.target}×, ${verdict(ours.speed / peer.speed >= row.target)}`,
+    }),
+    "Our GB/s": memoryTraffic(row, ours, bandwidth),
+    ...(peer && { "Peer's GB/s": memoryTraffic(row, peer, bandwidth) }),
+    "Extra memory": extraMemory(row, entries[0].samples),
+  };
+}
+
+/** Each result is a `row` and its `entries`, ours first: a contender's name and samples. */
+export function report(results, bandwidth) {
+  return [
+    `Memory reads peak at ${(bandwidth / 1e9).toFixed(1)} GB/s; the percentages are shares of that.`,
+    markdownTable(results.map((result) => tableRow(result, bandwidth))),
+    `Extra memory is our peak resident size less the weights and an f16 cache, and may reach ${MEMORY_ALLOWANCE / 1e6} MB. ` +
+      "A load runs from the import to the first token, in a fresh process.",
+  ].join("\n\n");
+}

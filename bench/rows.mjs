@@ -1,0 +1,29 @@
+// What is measured. A `target` is the least acceptable ratio of our speed to the peer's.
+
+const WIDTHS = {
+  4: { quantize: 4, ggufType: "Q4_0" },
+  8: { quantize: 8, ggufType: "Q8_0" },
+  16: { ggufType: "F16" },
+};
+const PREFILL = { work: "prefill", label: "prefill 512", promptTokens: 512, decodeTokens: 0 };
+const DECODE = { work: "decode", label: "decode", promptTokens: 1, decodeTokens: 128 };
+const DEEP_DECODE = { ...DECODE, label: "decode at 4096", promptTokens: 4096, flashAttention: ["off"] };
+const LOAD = { work: "load", label: "load", promptTokens: 1, decodeTokens: 0, quantize: undefined };
+
+function row(size, bits, { label, ...work }, target) {
+  const name = `SmolLM2-${size} ${bits}-bit, ${label}`;
+  return { name, size, target, flashAttention: ["on", "off"], ...WIDTHS[bits], ...work };
+}
+
+export const ROWS = [
+  row("1.7B", 4, PREFILL, 1.5),
+  row("1.7B", 4, DECODE, 1.1),
+  row("360M", 4, PREFILL, 1.5),
+  row("360M", 4, DECODE, 1.1),
+  row("360M", 8, PREFILL, 1.1),
+  row("360M", 8, DECODE, 1.1),
+  row("360M", 16, PREFILL, 0.9),
+  row("360M", 16, DECODE, 1),
+  row("360M", 4, DEEP_DECODE, 1.2),
+  row("1.7B", 4, LOAD, 2),
+];
