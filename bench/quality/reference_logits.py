@@ -14,7 +14,9 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTra
 
 
 def dequantized_weights(checkpoint: Path, group_size: int, bits: int) -> dict[str, torch.Tensor]:
-    stored = {name: array for file in checkpoint.glob("*.safetensors") for name, array in mx.load(str(file)).items()}
+    stored = {
+        name: array for file in checkpoint.glob("model*.safetensors") for name, array in mx.load(str(file)).items()
+    }
     weights = {}
     for name, array in stored.items():
         layer, _, kind = name.rpartition(".")

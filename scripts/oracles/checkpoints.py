@@ -297,7 +297,7 @@ def mlx_forward(folder: Path) -> Forward:
 
 
 def decisive_run(name: str, forward: Forward) -> tuple[list[int], list[int], list[float]]:
-    """Draws inputs until one has a greedy continuation with no near tie. Returns it, the continuation and the margins."""
+    """Draws inputs until one continues with no near tie. Returns it, its greedy continuation and the margins."""
     random = np.random.default_rng(seed_of(name))
     while True:
         tokens = random.integers(VOCAB_SIZE, size=TOKEN_COUNT).tolist()
