@@ -1,0 +1,4 @@
+export { type CachedModel, listModels } from "./list.js";
+export { type Abortable, type HubOptions, hubRules, type Progress, type Source } from "./options.js";
+export { removeModel } from "./remove.js";
+export { download, resolveSource } from "./resolve.js";

@@ -1,0 +1,69 @@
+import { readlink, rm } from "node:fs/promises";
+import { basename } from "node:path";
+import { checkOptions, invalid, nonEmptyString } from "../checks.js";
+import { InferenceError } from "../errors.js";
+import { RepoCache } from "./cache.js";
+import { errnoOf, sizesUnder, statIfAny } from "./disk.js";
+import { runJob } from "./job.js";
+import { hashOf } from "./listing.js";
+import { isCommit } from "./names.js";
+import { type HubOptions, hubRules, type Source } from "./options.js";
+import { cacheDirOf } from "./settings.js";
+import { parseHubSource } from "./source.js";
+
+/** Deletes "owner/name" with all its revisions, or one "owner/name@revision". From the cache only, never a local folder. */
+export async function removeModel(source: Source, options?: HubOptions): Promise<void> {
+  const checked = checkOptions(options, hubRules, "removeModel");
+  const parsed = parseHubSource(nonEmptyString(source, "source"));
+  if (!parsed) throw invalid("source", '"owner/name" or "owner/name@revision" (folders are never removed)', source);
+  const cacheDir = cacheDirOf(checked);
+  const cache = new RepoCache(cacheDir, parsed.id);
+  await runJob(checked.signal, async () => {
+    if (await (parsed.revision ? removeRevision(cache, parsed.revision) : removeRepo(cache))) return;
+    throw new InferenceError(
+      "NOT_FOUND",
+      `${source} is not in the cache at ${cacheDir}. List the models to see what is.`,
+    );
+  });
+}
+
+function erase(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true });
+}
+
+async function removeRepo(cache: RepoCache): Promise<boolean> {
+  if (!(await statIfAny(cache.folder))) return false;
+  await erase(cache.folder);
+  return true;
+}
+
+async function removeRevision(cache: RepoCache, revision: string): Promise<boolean> {
+  const commit = await cache.commitOf(revision);
+  const commits = await cache.commits();
+  if (!commit || !commits.includes(commit)) return false;
+
+  for (const ref of isCommit(revision) ? await cache.refsTo(commit) : [revision]) await erase(cache.refPath(ref));
+  if ((await cache.refsTo(commit)).length > 0) return true;
+  const others = commits.filter((other) => other !== commit);
+  if (others.length === 0) return removeRepo(cache);
+
+  const kept = new Set((await Promise.all(others.map((other) => blobsOf(cache, other)))).flat());
+  const unused = (await blobsOf(cache, commit)).filter((hash) => !kept.has(hash));
+  await erase(cache.snapshotPath(commit));
+  await erase(cache.listingPath(commit));
+  for (const path of unused.flatMap((hash) => [cache.blobPath(hash), cache.partialPath(hash)])) await erase(path);
+  return true;
+}
+
+/** Those that the snapshot links to, and those that it would once finished. */
+async function blobsOf(cache: RepoCache, commit: string): Promise<string[]> {
+  const hashes = [...((await cache.readListing(commit))?.values() ?? [])].map(hashOf);
+  for (const path of (await sizesUnder(cache.snapshotPath(commit))).keys()) {
+    try {
+      hashes.push(basename(await readlink(cache.snapshotPath(commit, path))));
+    } catch (error) {
+      if (errnoOf(error) !== "EINVAL") throw error; // A plain file has no blob.
+    }
+  }
+  return hashes;
+}

@@ -1,0 +1,51 @@
+import { isRecord } from "../checks.js";
+import { InferenceError } from "../errors.js";
+
+export const WEIGHT_INDEX = "model.safetensors.index.json";
+
+const SMALL_FILES = [
+  "config.json",
+  "generation_config.json",
+  "tokenizer.json",
+  "tokenizer_config.json",
+  "special_tokens_map.json",
+  "chat_template.jinja",
+  "chat_template.json",
+];
+
+/** What a snapshot must hold, beside config and weights, to be used when the repository's listing is unknown. */
+export const PRESUMED_FILES = ["tokenizer.json"];
+
+/**
+ * The files that a model needs, out of those in its repository; throws if they do not make a model.
+ * `readIndex` is called only if the weights are sharded.
+ */
+export async function selectFiles(
+  id: string,
+  paths: string[],
+  readIndex: () => Promise<Record<string, unknown> | undefined>,
+): Promise<string[]> {
+  const sharded = paths.includes(WEIGHT_INDEX);
+  const loose = paths.filter((path) => /^(model|weights)[^/]*\.safetensors$/.test(path));
+  if (!sharded && loose.length === 0) {
+    const message = `${id} has no safetensors weights, the only format supported. Use a repository that has them.`;
+    throw new InferenceError("UNSUPPORTED", message);
+  }
+  if (!paths.includes("config.json")) {
+    throw new InferenceError("INVALID_MODEL", `${id} has no config.json. Use a transformers or MLX checkpoint.`);
+  }
+  const small = SMALL_FILES.filter((path) => paths.includes(path));
+  if (sharded) return [...small, WEIGHT_INDEX, ...shardsOf(id, paths, await readIndex())];
+  return [...small, ...(loose.includes("model.safetensors") ? ["model.safetensors"] : loose)];
+}
+
+function shardsOf(id: string, paths: string[], index: Record<string, unknown> | undefined): string[] {
+  const broken = (fault: string) =>
+    new InferenceError("INVALID_MODEL", `The ${WEIGHT_INDEX} of ${id} ${fault}. Use another revision or repository.`);
+  const shards = [...new Set(isRecord(index?.weight_map) ? Object.values(index.weight_map) : [])];
+  if (shards.length === 0) throw broken("names no weights");
+  return shards.map((shard) => {
+    if (typeof shard === "string" && shard.endsWith(".safetensors") && paths.includes(shard)) return shard;
+    throw broken(`names ${JSON.stringify(shard)}, which is not a safetensors file of the repository`);
+  });
+}

@@ -1,0 +1,23 @@
+import { InferenceError } from "../errors.js";
+import { readConfig } from "../model-files.js";
+import type { RepoCache } from "./cache.js";
+import { sizesUnder } from "./disk.js";
+import { PRESUMED_FILES, selectFiles, WEIGHT_INDEX } from "./selection.js";
+
+/** "presumed": it looks whole, but with no listing we cannot tell whether, say, a chat template was left out. */
+export type SnapshotState = "complete" | "presumed" | "partial";
+
+export async function snapshotState(cache: RepoCache, commit: string): Promise<SnapshotState> {
+  const [listing, sizes] = await Promise.all([cache.readListing(commit), sizesUnder(cache.snapshotPath(commit))]);
+  const paths = [...(listing ?? sizes).keys()];
+  let needed: string[];
+  try {
+    needed = await selectFiles(cache.id, paths, () => readConfig(cache.snapshotPath(commit, WEIGHT_INDEX)));
+  } catch (error) {
+    if (error instanceof InferenceError && error.code !== "IO_FAILED") return "partial";
+    throw error;
+  }
+  if (listing) return needed.every((path) => sizes.get(path) === listing.get(path)?.size) ? "complete" : "partial";
+  const lacksIndex = !sizes.has(WEIGHT_INDEX) && needed.some((path) => /-of-\d+\.safetensors$/.test(path));
+  return !lacksIndex && PRESUMED_FILES.every((path) => sizes.has(path)) ? "presumed" : "partial";
+}
