@@ -66,7 +66,8 @@ const GLOBALS = {
   },
 };
 
-function unwrap({ value }: Value): unknown {
+function unwrap({ type, value }: Value): unknown {
+  if (type === "NullValue") return null;
   if (value instanceof Map) return GLOBALS.dict(value);
   return Array.isArray(value) ? value.map(unwrap) : value;
 }
@@ -92,8 +93,8 @@ class PythonInterpreter extends Interpreter {
         return this.#call(node, scope);
       case "TestExpression": {
         if (node.test.value !== "iterable") break;
-        const { value } = this.evaluate(node.operand, scope);
-        return wrap((value === undefined || Symbol.iterator in Object(value)) !== node.negate);
+        const { type, value } = this.evaluate(node.operand, scope);
+        return wrap((type === "UndefinedValue" || Symbol.iterator in Object(value)) !== node.negate);
       }
     }
     return super.evaluate(node, scope);
@@ -173,7 +174,7 @@ class PythonInterpreter extends Interpreter {
     const method = callee.property.value as string;
     const text = this.evaluate(callee.object, scope).value;
     if (typeof text !== "string") throw new Error(`${method}() was called on something that is not a string`);
-    return wrap(strip(text, method, (this.evaluate(args[0], scope).value ?? undefined) as string | undefined));
+    return wrap(strip(text, method, this.evaluate(args[0], scope).value as string | undefined));
   }
 }
 

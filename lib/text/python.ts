@@ -1,4 +1,4 @@
-/** A value of the template engine: lists hold values, and objects are Maps of them. */
+/** A value of the template engine: lists hold values, and objects are Maps of them. None and Undefined hold nothing. */
 export interface Value {
   type: string;
   value: unknown;
@@ -61,16 +61,18 @@ function repr(item: Value): string {
   if (typeof value === "number") return number(item);
   if (typeof value === "boolean") return value ? "True" : "False";
   if (value instanceof Map) return `{${Array.from(value, ([k, v]) => `${quote(k)}: ${repr(v)}`).join(", ")}}`;
-  if (!Array.isArray(value)) return value === null ? "None" : "Undefined";
+  if (!Array.isArray(value)) return type === "NullValue" ? "None" : "Undefined";
   const items = value.map(repr).join(", ");
   return type === "TupleValue" ? `(${items}${value.length === 1 ? "," : ""})` : `[${items}]`;
 }
 
 export function str(item: Value): string {
-  return typeof item.value === "string" ? item.value : item.value === undefined ? "" : repr(item);
+  return typeof item.value === "string" ? item.value : item.type === "UndefinedValue" ? "" : repr(item);
 }
 
-export function equal({ value: a }: Value, { value: b }: Value): boolean {
+export function equal(left: Value, right: Value): boolean {
+  const [a, b] = [left.value, right.value];
+  if (a === undefined || b === undefined) return left.type === right.type;
   if (Array.isArray(a) && Array.isArray(b)) return a.length === b.length && a.every((item, i) => equal(item, b[i]));
   if (a instanceof Map && b instanceof Map) {
     return a.size === b.size && [...a].every(([key, item]) => b.has(key) && equal(item, b.get(key)));
@@ -91,7 +93,8 @@ export function dumps(item: Value, options: DumpOptions, margin = "\n"): string 
   const { ensureAscii, indent, separators, sortKeys } = options;
   if (typeof value === "string") return quoteJson(value, ensureAscii);
   if (typeof value === "number") return number(item);
-  if (typeof value === "boolean" || value === null) return String(value);
+  if (typeof value === "boolean") return String(value);
+  if (item.type === "NullValue") return "null";
   const [comma, colon] = separators ?? [indent === undefined ? ", " : ",", ": "];
   const inner = margin + (indent ?? "");
   const join = (items: string[]) =>

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { isRecord } from "../checks.js";
 import { InferenceError, messageOf } from "../errors.js";
 import { readConfig, readText } from "../model-files.js";
-import { isSoundCharsmap } from "./charsmap.js";
+import { checkMerges, checkStage } from "./abort-guards.js";
 
 export interface AddedToken {
   /** Absent for a token that the config names and nothing numbers. */
@@ -63,11 +63,12 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
 
   try {
     const members = splitObject(text);
-    const parse = (name: string) => JSON.parse(members.get(name) ?? "null", refuseBadCharsmap);
+    const parse = (name: string) => JSON.parse(members.get(name) ?? "null", checkStage);
     const pipeline = ["normalizer", "pre_tokenizer"].map((name) => `"${name}":${JSON.stringify(parse(name))}`);
     const model = members.get("model");
     if (model === undefined) throw new Error("it has no model");
     const modelMembers = splitObject(model);
+    checkMerges(modelMembers);
     const namedTokens = namedTokensOf(settings);
     return {
       path,
@@ -107,12 +108,6 @@ function splitObject(text: string): Map<string, string> {
     }
   }
   throw new Error("it is not a complete JSON object");
-}
-
-function refuseBadCharsmap(_key: string, value: unknown): unknown {
-  const precompiled = isRecord(value) && (value.type === "Precompiled" || "precompiled_charsmap" in value);
-  if (precompiled && !isSoundCharsmap(value.precompiled_charsmap)) throw new Error("bad precompiled_charsmap");
-  return value;
 }
 
 function flatten<T>(stage: Record<string, unknown> | null, key: string): T[] {

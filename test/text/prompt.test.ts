@@ -1,0 +1,61 @@
+import { runInNewContext } from "node:vm";
+import { expect, test } from "vitest";
+import { checkOptions } from "../../lib/checks.js";
+import { checkMessages, checkPrompt, type PromptOptions, promptRules } from "../../lib/text/index.js";
+
+const user = { role: "user", content: "Hi" };
+const failure = (code: string, text: string) =>
+  expect.objectContaining({ code, message: expect.stringContaining(text) });
+const checkArgs = (templateArgs: unknown) => checkOptions({ templateArgs }, promptRules, "generate").templateArgs;
+
+test("prompts are copied, from another realm too", () => {
+  const ids = runInNewContext("Uint32Array.of(1, 2)");
+  const messages = runInNewContext('[{ role: "user", content: [{ type: "text", text: "a" }], toolCalls: undefined }]');
+  const copies = [checkPrompt(ids, {}), checkPrompt(messages, {})];
+  ids[0] = 9;
+  messages[0].content[0].text = "b";
+  expect(copies).toStrictEqual([Uint32Array.of(1, 2), [{ role: "user", content: [{ type: "text", text: "a" }] }]]);
+  expect(checkMessages([], "messages")).toEqual([]);
+});
+
+test.each<[string, unknown, PromptOptions?]>([
+  ["prompt must be", 5],
+  ["Uint32Array of token ids", [1, 2]],
+  ["Uint32Array of token ids", Int32Array.of(1)],
+  ["empty", []],
+  ["empty", new Uint32Array()],
+  ["prompt[0].role", [{ role: "robot", content: "" }]],
+  ["prompt[1] must be an object", [user, null]],
+  ["prompt[0].content", [{ role: "user" }]],
+  ["prompt[0].content[0].text", [{ role: "user", content: [{ type: "text" }] }]],
+  ["prompt[0].reasoning", [{ ...user, reasoning: 1 }]],
+  ['no field "name"', [{ ...user, name: "Ada" }]],
+  ["cannot take messages", [user], { raw: true }],
+  ["end with an assistant", [user], { continue: true }],
+  ["end with an assistant", "Hi", { continue: true }],
+  ["templateArgs", "Hi", { raw: true, templateArgs: {} }],
+  ["templateArgs", Uint32Array.of(1), { templateArgs: {} }],
+  ["limit is 16777216", "a".repeat(2 ** 24 + 1)],
+  ["limit is 16777216", Array(3).fill({ role: "user", content: "a".repeat(2 ** 23) })],
+  ["at most 10000", Array(10_001).fill(user)],
+])("refused: %s", (text, prompt, options = {}) => {
+  expect(() => checkPrompt(prompt, options)).toThrow(failure("INVALID_ARGUMENT", text));
+});
+
+test.each([{ content: [{ type: "image", image: "data:," }] }, { toolCalls: [] }, { toolCallId: "a" }])(
+  "unsupported: %j",
+  (fields) => expect(() => checkPrompt([{ ...user, ...fields }], {})).toThrow(failure("UNSUPPORTED", "prompt[0]")),
+);
+
+test("templateArgs are deep copies of JSON values", () => {
+  const args = { list: [{ a: 1, b: undefined }], none: null };
+  const copy = checkArgs(args);
+  args.list[0].a = 2;
+  expect(copy).toStrictEqual({ list: [{ a: 1 }], none: null });
+
+  const cycle: unknown[] = [];
+  cycle.push(cycle);
+  expect(() => checkArgs({ cycle })).toThrow(failure("INVALID_ARGUMENT", "contains itself"));
+  expect(() => checkArgs({ a: [new Date()] })).toThrow(failure("INVALID_ARGUMENT", "templateArgs.a[0]"));
+  expect(() => checkArgs({ messages: [] })).toThrow(failure("INVALID_ARGUMENT", "messages"));
+});
