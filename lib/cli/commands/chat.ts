@@ -1,0 +1,64 @@
+import { createInterface } from "node:readline";
+import { type Chat, InferenceError, loadModel } from "../../index.js";
+import { defineCommand, pick, refuseExtra, requireModel } from "../command.js";
+import { loadFlags, replyFlags, samplingFlags } from "../flags.js";
+import { withProgress } from "../progress-bar.js";
+import { printReply } from "../reply.js";
+import { printError } from "../terminal.js";
+
+export const chat = defineCommand({
+  usage: "<model>",
+  summary: "Hold a conversation",
+  details: "Each line of stdin is a message. Ctrl-C cancels a reply; at the prompt, Ctrl-C or Ctrl-D leaves.",
+  flags: { ...replyFlags, ...samplingFlags, ...loadFlags },
+  async run([name, ...extra], values, signal) {
+    const source = requireModel(name);
+    refuseExtra(extra);
+    const model = await withProgress((onProgress) =>
+      loadModel(source, { ...pick(values, loadFlags), onProgress, signal }),
+    );
+    try {
+      const conversation = model.chat({ ...pick(values, samplingFlags), system: values.system });
+      await (process.stdin.isTTY ? converse : answerLines)(conversation, values.stats, signal);
+    } finally {
+      await model.dispose();
+    }
+  },
+});
+
+async function answerLines(conversation: Chat, stats: boolean | undefined, signal: AbortSignal): Promise<void> {
+  for await (const line of createInterface({ input: process.stdin, crlfDelay: Infinity, signal })) {
+    if (line.trim()) await printReply(conversation.stream(line, { signal }), stats);
+  }
+}
+
+async function converse(conversation: Chat, stats: boolean | undefined, signal: AbortSignal): Promise<void> {
+  // In terminal mode Ctrl-C is a key press, not a signal to the process.
+  const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: true, signal });
+  let reply: AbortController | undefined;
+  let open = true;
+  lines.on("SIGINT", () => (reply ? reply.abort() : process.kill(process.pid, "SIGINT")));
+  lines.on("close", () => {
+    open = false;
+  });
+  signal.addEventListener("abort", () => reply?.abort());
+  try {
+    lines.prompt();
+    for await (const line of lines) {
+      if (signal.aborted) break;
+      reply = new AbortController();
+      try {
+        if (line.trim()) await printReply(conversation.stream(line, { signal: reply.signal }), stats);
+      } catch (error) {
+        // The history is unchanged, so a shorter message may still fit.
+        if (error instanceof InferenceError && error.code === "CONTEXT_OVERFLOW") printError(error.message);
+        else if (!reply.signal.aborted) throw error;
+      }
+      reply = undefined;
+      if (open) lines.prompt();
+    }
+    process.stderr.write("\n");
+  } finally {
+    lines.close();
+  }
+}
