@@ -2,6 +2,7 @@
 
 import { isUtf8 } from "node:buffer";
 import { isRecord } from "../checks.js";
+import { forEachStringLength, isListOfLists } from "./json-bytes.js";
 
 /** A reviver for JSON.parse. */
 export function checkStage(_key: string, stage: unknown): unknown {
@@ -12,29 +13,25 @@ export function checkStage(_key: string, stage: unknown): unknown {
   return stage;
 }
 
-/** The library builds each merge's result in a buffer as long as the longest token. Takes the unparsed members. */
-export function checkMerges(model: Map<string, string>): void {
-  const merges = model.get("merges");
-  if (merges === undefined) return;
-  const prefix: string = JSON.parse(model.get("continuing_subword_prefix") ?? "null") ?? "";
+/** The library builds each merge's result in a buffer as long as the longest token, and cuts a prefix off unseen. */
+export function checkMerges(model: Map<string, Buffer>): void {
+  const [vocab, merges] = [model.get("vocab"), model.get("merges")];
+  if (!vocab || !merges) return;
+  if (JSON.parse(String(model.get("continuing_subword_prefix") ?? null))) {
+    throw new Error("byte-level and SentencePiece merges have no continuing_subword_prefix");
+  }
   let longest = 0;
-  for (const token of stringsOf(model.get("vocab") ?? "")) longest = Math.max(longest, Buffer.byteLength(token));
-
-  const inPairs = /^\s*\[\s*\[/.test(merges);
-  const strings = stringsOf(merges);
-  for (const first of strings) {
-    if (!inPairs && first.startsWith("#version")) continue;
-    const [left = "", right = ""] = inPairs ? [first, strings.next().value] : first.split(" ");
-    if (!right.startsWith(prefix) || Buffer.byteLength(left + right.slice(prefix.length)) > longest) {
-      throw new Error(`the merge of "${left}" and "${right}" gives no token`);
-    }
-  }
-}
-
-function* stringsOf(json: string): Generator<string, undefined> {
-  for (const [literal] of json.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"/g)) {
-    yield literal.includes("\\") ? JSON.parse(literal) : literal.slice(1, -1);
-  }
+  forEachStringLength(vocab, (length) => {
+    longest = Math.max(longest, length);
+  });
+  const inPairs = isListOfLists(merges);
+  let index = 0;
+  let previous = 0;
+  forEachStringLength(merges, (length) => {
+    const merged = inPairs ? length + (index++ % 2) * previous : length - " ".length;
+    if (merged > longest) throw new Error("a merge is longer than any token");
+    previous = length;
+  });
 }
 
 /** A charsmap is base64 of: the trie's size in bytes, a Darts double-array trie, and the strings at its leaves. */

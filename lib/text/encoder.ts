@@ -59,17 +59,26 @@ export class Encoder {
       return id === null ? [] : [{ ...token, id }];
     });
     const byId = new Map(added.map((token) => [token.id, token]));
-    let end = 0;
-    for (let found = 0; found < count && end < count + MAX_UNUSED_IDS; end++) {
-      if (tokenizer.idToToken(end) !== null) found++;
+    const lastAdded = added.reduce((most, { id }) => Math.max(most, id), 0);
+    let vocabularyEnd = 0;
+    function* tokens() {
+      for (let id = 0, found = 0; found < count || id <= lastAdded; id++) {
+        if (id - found > added.length + MAX_UNUSED_IDS) throw damaged(path, "its ids are scattered or repeated");
+        const spelling = tokenizer.idToToken(id);
+        if (spelling !== null) [found, vocabularyEnd] = [found + 1, id + 1];
+        const token = byId.get(id);
+        yield { spelling: token?.content ?? spelling ?? "", special: token?.special };
+      }
     }
-    const size = added.reduce((most, { id }) => Math.max(most, id + 1), end);
-    const spellingOf = (id: number) => byId.get(id)?.content ?? tokenizer.idToToken(id) ?? "";
-    this.table = buildTable(decoder, size, spellingOf, (id) => byId.get(id)?.special === true);
+    this.table = buildTable(decoder, tokens());
+    const size = this.table.kinds.length;
     this.controls = new Controls(added);
 
     // The library numbers new tokens from the count of the old ones, which gaps in the vocabulary leave too low.
-    const fillers = Array.from({ length: end - count }, (_, i) => new AddedToken(this.#alias(size + i), true));
+    const fillers = Array.from(
+      { length: vocabularyEnd - count },
+      (_, i) => new AddedToken(this.#alias(size + i), true),
+    );
     const taught = added.map(({ id, content, special, lstrip, rstrip, normalized, single_word }) => {
       const options = { leftStrip: !!lstrip, rightStrip: !!rstrip };
       // An alias must match wherever it stands, or the model would be shown its letters.

@@ -19,7 +19,7 @@ export class TextThread {
 
   constructor() {
     try {
-      // The host's flags and preloads are not meant for this thread. A small young generation saves about 10 MB.
+      // The host's flags are not meant for this thread, and a small young generation keeps garbage from piling up.
       this.#worker = new Worker(WORKER_FILE, { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 2 } });
     } catch (cause) {
       const message = `Cannot start the tokenizer's thread (${messageOf(cause)}). Allow worker threads in this process.`;

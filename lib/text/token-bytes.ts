@@ -10,12 +10,7 @@ for (let byte = 0, next = 0x100; byte < 0x100; byte++) {
 }
 
 /** Writes down, once, what the `decoder` of tokenizer.json makes of each token. The library cannot decode a stream. */
-export function buildTable(
-  stages: Stage[],
-  size: number,
-  spellingOf: (id: number) => string,
-  isControl: (id: number) => boolean,
-): TableData {
+export function buildTable(stages: Stage[], tokens: Iterable<{ spelling: string; special?: boolean }>): TableData {
   const replacements: [string, string][] = [];
   let strip: TableData["strip"] = "nothing";
   let byteLevel = false;
@@ -38,12 +33,11 @@ export function buildTable(
     }
   }
 
-  const offsets = new Uint32Array(size + 1);
-  const kinds = new Uint8Array(size);
-  let bytes = Buffer.alloc(8 * size);
+  const offsets = [0];
+  const kinds: number[] = [];
+  let bytes = Buffer.alloc(0);
   let length = 0;
-  for (let id = 0; id < size; id++) {
-    let spelling = spellingOf(id);
+  for (let { spelling, special } of tokens) {
     for (const [from, to] of replacements) spelling = spelling.split(from).join(to);
     const most = length + 3 * spelling.length;
     if (most > bytes.length) bytes = Buffer.concat([bytes], 2 * most);
@@ -51,10 +45,15 @@ export function buildTable(
     if (isByte) length += bytes.write(spelling.slice(3, 5), length, "hex");
     else if (byteLevel && writeByteLevel(spelling, bytes, length)) length += spelling.length;
     else length += bytes.write(spelling, length);
-    kinds[id] = isControl(id) ? CONTROL : isByte ? BYTE : TEXT;
-    offsets[id + 1] = length;
+    kinds.push(special ? CONTROL : isByte ? BYTE : TEXT);
+    offsets.push(length);
   }
-  return { bytes: new Uint8Array(bytes.subarray(0, length)), offsets, kinds, strip };
+  return {
+    bytes: new Uint8Array(bytes.subarray(0, length)),
+    offsets: new Uint32Array(offsets),
+    kinds: new Uint8Array(kinds),
+    strip,
+  };
 }
 
 /** False for a token outside GPT-2's alphabet, as added tokens may be. */

@@ -1,8 +1,10 @@
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { isRecord } from "../checks.js";
 import { InferenceError, messageOf } from "../errors.js";
 import { readConfig, readText } from "../model-files.js";
 import { checkMerges, checkStage } from "./abort-guards.js";
+import { compact, isListOfLists, joinPairs, membersOf } from "./json-bytes.js";
 
 export interface AddedToken {
   /** Absent for a token that the config names and nothing numbers. */
@@ -48,11 +50,7 @@ export function damaged(path: string, cause: unknown): InferenceError {
 
 export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles> {
   const path = join(folder, "tokenizer.json");
-  const text = await readText(path);
-  if (text === undefined) {
-    const advice = "Download the model again, or write the file with transformers' tokenizer.save_pretrained().";
-    throw new InferenceError("INVALID_MODEL", `${path} is missing. ${advice}`);
-  }
+  const json = await readBytes(path);
   const config = (await readConfig(join(folder, "tokenizer_config.json"))) ?? {};
   // transformers reads this older file only beside an older config.
   const legacy = config.added_tokens_decoder ? {} : await readConfig(join(folder, "special_tokens_map.json"));
@@ -62,18 +60,20 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
     templateFile === undefined ? templatesOf(config.chat_template) : new Map([["default", templateFile]]);
 
   try {
-    const members = splitObject(text);
-    const parse = (name: string) => JSON.parse(members.get(name) ?? "null", checkStage);
+    const members = membersOf(compact(json));
+    const parse = (name: string, from = members) => JSON.parse(String(from.get(name) ?? null), checkStage);
     const pipeline = ["normalizer", "pre_tokenizer"].map((name) => `"${name}":${JSON.stringify(parse(name))}`);
     const model = members.get("model");
-    if (model === undefined) throw new Error("it has no model");
-    const modelMembers = splitObject(model);
+    if (!model) throw new Error("it has no model");
+    const modelMembers = membersOf(model);
+    const unknown = parse("unk_token", modelMembers) ?? parse("unk_id", modelMembers);
     checkMerges(modelMembers);
+    shrinkMerges(modelMembers.get("merges"));
     const namedTokens = namedTokensOf(settings);
     return {
       path,
-      core: `{${pipeline.join()},"model":${model}}`,
-      unknown: JSON.parse(modelMembers.get("unk_token") ?? modelMembers.get("unk_id") ?? "null"),
+      core: String(Buffer.concat([Buffer.from(`{${pipeline.join()},"model":`), compact(model), Buffer.from("}")])),
+      unknown,
       addedTokens: mergeAddedTokens(parse("added_tokens") ?? [], settings, namedTokens),
       decoder: flatten<Stage>(parse("decoder"), "decoders"),
       prefix: flatten<Processor>(parse("post_processor"), "processors").flatMap(prefixOf),
@@ -85,29 +85,22 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
   }
 }
 
-/** The unparsed members of a JSON object. Parsing the vocabulary here would make a string of every token and merge. */
-function splitObject(text: string): Map<string, string> {
-  const members = new Map<string, string>();
-  let depth = 0;
-  let keyStart = 0;
-  let colon = 0;
-  for (let i = 0; i < text.length; i++) {
-    const char = text[i];
-    if (char === '"') {
-      for (i++; i < text.length && text[i] !== '"'; i++) if (text[i] === "\\") i++;
-    } else if (char === "{" || char === "[") {
-      if (depth++ === 0) keyStart = i + 1;
-    } else if (depth === 1 && char === ":") {
-      colon = i;
-    } else if (depth === 1 && (char === "," || char === "}")) {
-      if (colon > keyStart) members.set(JSON.parse(text.slice(keyStart, colon)), text.slice(colon + 1, i));
-      if (char === "}") return members;
-      keyStart = i + 1;
-    } else if (char === "}" || char === "]") {
-      depth--;
+async function readBytes(path: string): Promise<Buffer> {
+  try {
+    return await readFile(path);
+  } catch (cause) {
+    if ((cause as NodeJS.ErrnoException).code !== "ENOENT") {
+      throw new InferenceError("IO_FAILED", `Cannot read ${path}: ${messageOf(cause)}`);
     }
+    const advice = "Download the model again, or write the file with transformers' tokenizer.save_pretrained().";
+    throw new InferenceError("INVALID_MODEL", `${path} is missing. ${advice}`);
   }
-  throw new Error("it is not a complete JSON object");
+}
+
+/** Merges written in the older way, as "a b", take the library less than half the memory, if they can be so written. */
+function shrinkMerges(merges: Buffer | undefined): void {
+  if (!merges || !isListOfLists(merges)) return;
+  if (![" ", "\\u0020", '["#version'].some((misread) => merges.includes(misread))) joinPairs(merges);
 }
 
 function flatten<T>(stage: Record<string, unknown> | null, key: string): T[] {

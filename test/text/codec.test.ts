@@ -187,6 +187,15 @@ describe("tokenizer.json", () => {
     expect([...(await codec.encode("abc<|im_end|>", { raw: true }))]).toEqual([0, 2, 4, 7]);
   });
 
+  test.each([" ", '"', "\\", "],[", "#version"])("may have a merge of %j", async (left) => {
+    const letters = Object.fromEntries([...new Set([...left, "x", left, `${left}x`])].map((token, id) => [token, id]));
+    const steps = [...left].slice(1).map((letter, i) => [left.slice(0, i + 1), letter]);
+    for (const [start, letter] of steps) letters[start + letter] ??= Object.keys(letters).length;
+    const model = { type: "BPE", vocab: letters, merges: [...steps, [left, "x"]] };
+    const codec = await open(withTokenizer("qwen3", { model, pre_tokenizer: null, added_tokens: [] }));
+    expect([...(await codec.encode(`${left}x`, { raw: true }))]).toEqual([letters[`${left}x`]]);
+  });
+
   test("may have a sound charsmap", async () => {
     const codec = await open(variant("qwen3", { "tokenizer.json": charsmap(trie(0)) }));
     expect(codec.decode(await codec.encode("ab", { raw: true }))).toBe("éb");
@@ -205,6 +214,7 @@ describe("tokenizer.json", () => {
     ],
     ["with a merge longer than any token", { ...original, model: { vocab: { a: 0 }, merges: ["a a"] } }],
     ["with pieces of no length", { ...original, pre_tokenizer: { type: "FixedLength", length: 0 } }],
+    ["with an id far beyond the rest", { ...original, added_tokens: [{ id: 9e6, content: "<far>" }] }],
     ["with a bad added token", { ...original, added_tokens: [{ id: -1 }] }],
     ["with a null charsmap", charsmap(null)],
     ["with a charsmap that is not base64", charsmap("not base64!")],
