@@ -22,7 +22,7 @@ def dequantized_weights(checkpoint: Path, group_size: int, bits: int) -> dict[st
         layer, _, kind = name.rpartition(".")
         if kind in ("scales", "biases"):
             continue
-        if f"{layer}.scales" in stored:
+        if kind == "weight" and f"{layer}.scales" in stored:
             # The result takes the scales' type, and bf16 would round it.
             scales, biases = (stored[f"{layer}.{part}"].astype(mx.float32) for part in ("scales", "biases"))
             array = mx.dequantize(array, scales, biases, group_size=group_size, bits=bits)
