@@ -1,0 +1,85 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <random>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace mi {
+namespace {
+
+// macOS refuses a single read or write of 2 GiB.
+constexpr size_t kMaxTransfer = 1 << 30;
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+// O_NONBLOCK, so that a pipe in a model's folder cannot hang the engine.
+File::File(std::string path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) {
+    if (errno == ENOENT) throw Error(Code::not_found, path_, " does not exist. Check the path, or download it again.");
+    throw Error(Code::io_failed, "Cannot open ", path_, ": ", last_error(), ".");
+  }
+  struct stat status;
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    close(descriptor_);
+    throw Error(Code::io_failed, "Cannot read ", path_, ": it is not a regular file.");
+  }
+  size_ = status.st_size;
+}
+
+File::~File() { close(descriptor_); }
+
+void File::read(size_t offset, size_t bytes, void* to) const {
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t got =
+        pread(descriptor_, static_cast<char*>(to) + done, std::min(bytes - done, kMaxTransfer), offset + done);
+    if (got < 0 && errno == EINTR) continue;
+    if (got <= 0) throw Error(Code::io_failed, "Cannot read ", path_, ": ", got ? last_error() : "it has shrunk", ".");
+    done += got;
+  }
+}
+
+std::string File::read_text(size_t offset, size_t bytes) const {
+  std::string text(bytes, '\0');
+  read(offset, bytes, text.data());
+  return text;
+}
+
+NewFile::NewFile(std::string path)
+    : path_(std::move(path)),
+      temporary_(join(path_, '.', std::random_device()(), ".partial")),
+      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail();
+}
+
+NewFile::~NewFile() {
+  close(descriptor_);
+  unlink(temporary_.c_str());
+}
+
+void NewFile::fail() const { throw Error(Code::io_failed, "Cannot write ", path_, ": ", last_error(), "."); }
+
+void NewFile::write(const void* data, size_t bytes) {
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t put =
+        ::write(descriptor_, static_cast<const char*>(data) + done, std::min(bytes - done, kMaxTransfer));
+    if (put < 0 && errno != EINTR) fail();
+    done += std::max<ssize_t>(put, 0);
+  }
+}
+
+void NewFile::commit() {
+  if (fsync(descriptor_) != 0 || std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+}
+
+}  // namespace mi

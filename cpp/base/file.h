@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace mi {
+
+// A regular file, open for reading from any thread. It is read and never mapped: a mapped file that shrinks kills the
+// process, and its pages would count beside the repacked weights.
+class File {
+ public:
+  // Throws NOT_FOUND or IO_FAILED.
+  explicit File(std::string path);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  const std::string& path() const { return path_; }
+  size_t size() const { return size_; }
+
+  void read(size_t offset, size_t bytes, void* to) const;
+  std::string read_text(size_t offset, size_t bytes) const;
+
+ private:
+  std::string path_;
+  int descriptor_;
+  size_t size_;
+};
+
+// Appears under its name, whole, on `commit`. Until then it has a temporary name, and is removed if dropped.
+class NewFile {
+ public:
+  explicit NewFile(std::string path);
+  NewFile(const NewFile&) = delete;
+  NewFile& operator=(const NewFile&) = delete;
+  ~NewFile();
+
+  void write(const void* data, size_t bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::string path_, temporary_;
+  int descriptor_;
+};
+
+}  // namespace mi

@@ -1,0 +1,99 @@
+#include "base/machine.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#else
+#include <sched.h>
+#include <unistd.h>
+#endif
+
+#include "base/error.h"
+
+namespace mi {
+namespace {
+
+#ifdef __APPLE__
+
+uint64_t sysctl_number(const char* name) {
+  uint64_t value = 0;
+  size_t size = sizeof value;
+  return sysctlbyname(name, &value, &size, nullptr, 0) == 0 ? value : 0;
+}
+
+size_t find_memory() { return sysctl_number("hw.memsize"); }
+int find_cores() { return static_cast<int>(sysctl_number("hw.perflevel0.physicalcpu")); }
+
+#else
+
+// Our version 2 control group and its ancestors, each of which may set a limit.
+std::vector<std::filesystem::path> control_groups() {
+  std::vector<std::filesystem::path> groups{"/sys/fs/cgroup"};
+  std::ifstream file("/proc/self/cgroup");
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with("0::/")) continue;
+    for (const auto& part : std::filesystem::path(line.substr(4))) groups.push_back(groups.back() / part);
+  }
+  return groups;
+}
+
+size_t find_memory() {
+  size_t bytes = size_t(sysconf(_SC_PHYS_PAGES)) * size_t(sysconf(_SC_PAGESIZE));
+  const auto lower_to = [&](const std::filesystem::path& path) {
+    if (size_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
+  };
+  for (const auto& group : control_groups()) lower_to(group / "memory.max");
+  lower_to("/sys/fs/cgroup/memory/memory.limit_in_bytes");
+  return bytes;
+}
+
+int physical_cores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return static_cast<int>(std::thread::hardware_concurrency());
+  std::set<int> cores;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    int first = 0;
+    std::ifstream siblings(join("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"));
+    cores.insert(siblings >> first ? first : cpu);
+  }
+  return static_cast<int>(cores.size());
+}
+
+int find_cores() {
+  double cores = physical_cores();
+  double quota = 0, period = 0;
+  for (const auto& group : control_groups()) {
+    if (std::ifstream(group / "cpu.max") >> quota >> period) cores = std::min(cores, quota / period);
+  }
+  if (std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota && quota > 0 &&
+      std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period) {
+    cores = std::min(cores, quota / period);
+  }
+  return static_cast<int>(std::lround(cores));
+}
+
+#endif
+
+}  // namespace
+
+size_t machine_memory() {
+  static const size_t bytes = find_memory();
+  return bytes;
+}
+
+int machine_cores() {
+  static const int cores = std::max(1, find_cores());
+  return cores;
+}
+
+}  // namespace mi

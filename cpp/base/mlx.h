@@ -1,0 +1,5 @@
+#pragma once
+
+#include <mlx/mlx.h>
+
+namespace mx = mlx::core;

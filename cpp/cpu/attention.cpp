@@ -1,0 +1,184 @@
+#include "cpu/attention.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/block.h"
+#include "cpu/pool.h"
+
+namespace mi::cpu {
+namespace {
+
+// Queries that use a page while it is in the first-level cache.
+constexpr int kTileRows = 8 * kRowBlock;
+// A sequence with so few new tokens has too few queries to share out, so its pages are shared out instead.
+constexpr int kMaxSplitTokens = 4;
+// Below this many rows of a head, waking other threads costs more than preparing or merging them.
+constexpr size_t kMinParallelRows = 128;
+
+// The queries that read one key-value head of one sequence are its rows: row = token * group + query head in group.
+struct Tile {
+  const Sequence* sequence;
+  int head, first_row, rows;
+  size_t partials;  // If its pages are shared out, where their results go: [page][row].
+};
+
+struct Job {
+  int tile;
+  int page;  // -1 for all of them.
+};
+
+class AttentionRun {
+ public:
+  AttentionRun(const Context& context, const Attention& attention)
+      : kernels_(*context.kernels),
+        threads_(context.threads),
+        in_(attention),
+        dim_(attention.shape.dim),
+        padded_(attention.shape.padded()),
+        stride_(padded_ + kPartialExtra),
+        group_(attention.query_heads / attention.shape.heads) {}
+
+  void run() {
+    thread_local Block queries, partials;
+    const size_t tokens = in_.sequences.back().first + in_.sequences.back().count;
+    queries_ = queries.reserve<float>(tokens * in_.query_heads * dim_);
+    const size_t split_rows = plan();
+    partials_ = partials.reserve<float>(split_rows * stride_);
+
+    const int heads = in_.shape.heads;
+    parallel_for(threads_for(tokens * in_.query_heads), int(in_.sequences.size()) * heads,
+                 [&](int job) { prepare(in_.sequences[job / heads], job % heads); });
+    parallel_for(threads_, int(jobs_.size()), [&](int index) {
+      const auto [tile, page] = jobs_[index];
+      if (page < 0) return finish(tiles_[tile], false);
+      const Job& next = jobs_[std::min<size_t>(index + 1, jobs_.size() - 1)];
+      attend(tiles_[tile], page, keys_of(tiles_[next.tile], std::max(next.page, 0)), partials_of(tiles_[tile], page));
+    });
+    parallel_for(threads_for(split_rows), int(split_.size()), [&](int index) { finish(tiles_[split_[index]], true); });
+  }
+
+ private:
+  int threads_for(size_t rows) const { return rows < kMinParallelRows ? 1 : threads_; }
+  int position_of(const Tile& tile, int row) const { return tile.sequence->position + (tile.first_row + row) / group_; }
+  int pages_of(const Tile& tile) const { return position_of(tile, tile.rows - 1) / kPage + 1; }
+  float* partials_of(const Tile& tile, int page) const {
+    return partials_ + (tile.partials + size_t(page) * tile.rows) * stride_;
+  }
+  uint16_t* keys_of(const Tile& tile, int page) const {
+    return tile.sequence->pages[page] + in_.shape.offset(in_.layer, tile.head);
+  }
+  float* queries_of(const Sequence& sequence, int head) const {
+    return queries_ + (size_t(sequence.first) * in_.query_heads + size_t(head) * sequence.count * group_) * dim_;
+  }
+
+  // Returns how many partial results the shared-out pages need.
+  size_t plan() {
+    size_t split_rows = 0;
+    for (const Sequence& sequence : in_.sequences) {
+      const int begin = int(tiles_.size()), rows = sequence.count * group_;
+      const bool split = sequence.count <= kMaxSplitTokens && sequence.position >= kPage && rows <= kTileRows;
+      for (int head = 0; head < in_.shape.heads; ++head) {
+        for (int row = 0; row < rows; row += kTileRows) {
+          tiles_.push_back({&sequence, head, row, std::min(kTileRows, rows - row), split_rows});
+          if (!split) continue;
+          split_.push_back(int(tiles_.size()) - 1);
+          split_rows += size_t(rows) * pages_of(tiles_.back());
+        }
+      }
+      // Heads are adjacent within a page, so this order reads memory in long stretches.
+      for (int page = 0; page < (split ? pages_of(tiles_.back()) : 1); ++page) {
+        for (int tile = begin; tile < int(tiles_.size()); ++tile) jobs_.push_back({tile, split ? page : -1});
+      }
+    }
+    return split_rows;
+  }
+
+  void norm_and_rotate(const float* from, const float* gain, size_t token, float* to) const {
+    gain ? kernels_.rms_norm(from, gain, in_.eps, dim_, to) : void(std::copy_n(from, dim_, to));
+    const float* cosines = in_.rotations + token * dim_;
+    kernels_.rotate(to, cosines, cosines + dim_ / 2, dim_ / 2);
+  }
+
+  void prepare(const Sequence& sequence, int head) const {
+    float* query = queries_of(sequence, head);
+    for (int i = 0; i < sequence.count; ++i) {
+      const size_t token = sequence.first + i, at = (token * in_.shape.heads + head) * dim_;
+      for (int member = 0; member < group_; ++member, query += dim_) {
+        norm_and_rotate(in_.queries + at * group_ + member * dim_, in_.query_gain, token, query);
+        for (int d = 0; d < dim_; ++d) query[d] *= in_.scale;
+      }
+
+      const int position = sequence.position + i, slot = position % kPage;
+      uint16_t* page = sequence.pages[position / kPage] + in_.shape.offset(in_.layer, head);
+      float key[kMaxHeadDim];
+      uint16_t halves[kMaxHeadDim];
+      norm_and_rotate(in_.keys + at, in_.key_gain, token, key);
+      kernels_.narrow(Real::f16, key, dim_, halves);
+      uint16_t* column = page + slot / kPanel * kPanel * dim_ + slot % kPanel;
+      for (int d = 0; d < dim_; ++d) column[d * kPanel] = halves[d];
+
+      uint16_t* row = page + in_.shape.key_halves() + slot * kPanel;
+      for (int d = 0; d < dim_; d += kPanel) {
+        kernels_.narrow(Real::f16, in_.values + at + d, std::min(kPanel, dim_ - d), row + d * kPage);
+      }
+    }
+  }
+
+  // Rows are in order of position, so those that reach a page are the last ones.
+  int first_row_in(const Tile& tile, int page) const {
+    return std::max(0, (page * kPage - tile.sequence->position) * group_ - tile.first_row);
+  }
+
+  void attend(const Tile& tile, int page, const uint16_t* next, float* partials) const {
+    const uint16_t* keys = keys_of(tile, page);
+    const Page view{keys, keys + in_.shape.key_halves(), next, dim_, padded_};
+    const float* queries = queries_of(*tile.sequence, tile.head) + size_t(tile.first_row) * dim_;
+    for (int row = first_row_in(tile, page); row < tile.rows; row += kRowBlock) {
+      const int rows = std::min(kRowBlock, tile.rows - row);
+      int visible[kRowBlock];
+      for (int r = 0; r < rows; ++r) visible[r] = std::min(kPage, position_of(tile, row + r) + 1 - page * kPage);
+      kernels_.attend(queries + row * dim_, visible, rows, view, partials + row * stride_);
+    }
+  }
+
+  // Merges the tile's pages, attending to each first unless that is `done`, and writes the result.
+  void finish(const Tile& tile, bool done) const {
+    thread_local Block scratch;
+    float* totals = scratch.reserve<float>(2 * kTileRows * stride_);
+    std::fill_n(totals, tile.rows * stride_, 0.0f);
+    for (int row = 0; row < tile.rows; ++row) totals[row * stride_ + padded_] = -std::numeric_limits<float>::infinity();
+
+    for (int page = 0, pages = pages_of(tile); page < pages; ++page) {
+      float* partials = done ? partials_of(tile, page) : totals + kTileRows * stride_;
+      if (!done) attend(tile, page, keys_of(tile, std::min(page + 1, pages - 1)), partials);
+      for (int row = first_row_in(tile, page); row < tile.rows; ++row) {
+        kernels_.merge(totals + row * stride_, partials + row * stride_, padded_);
+      }
+    }
+
+    for (int row = 0; row < tile.rows; ++row) {
+      const size_t token = tile.sequence->first + (tile.first_row + row) / group_;
+      float* out = in_.out + (token * in_.query_heads + tile.head * group_ + (tile.first_row + row) % group_) * dim_;
+      const float* total = totals + row * stride_;
+      const float inverse = 1 / total[padded_ + 1];
+      for (int d = 0; d < dim_; ++d) out[d] = total[d] * inverse;
+    }
+  }
+
+  const Kernels& kernels_;
+  const int threads_;
+  const Attention& in_;
+  const int dim_, padded_, stride_, group_;
+  float* queries_ = nullptr;
+  float* partials_ = nullptr;
+  std::vector<Tile> tiles_;
+  std::vector<int> split_;
+  std::vector<Job> jobs_;
+};
+
+}  // namespace
+
+void run_attention(const Context& context, const Attention& attention) { AttentionRun(context, attention).run(); }
+
+}  // namespace mi::cpu

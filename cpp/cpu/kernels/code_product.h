@@ -1,0 +1,143 @@
+#pragma once
+
+// Quantized weights times input rounded to int8. A span's integer sum is exact, and spans are added up in order, so an
+// output is the same for any number of rows.
+
+#include "cpu/kernels/planes.h"
+
+namespace mi::cpu {
+namespace {
+
+MI_INLINE int span_of(Format format) { return lesser(format.group, kMaxSpan); }
+MI_INLINE size_t span_bytes(int span, int rows) { return rows * (span + sizeof(SpanInfo)); }
+
+template <int Span>
+MI_INLINE SpanInfo encode_span(const float* x, bool narrow, uint8_t* runs, size_t run_stride) {
+  constexpr int Vectors = Span / kLanes;
+  // Magnitudes are compared as integers, which ranks NaN highest and so passes it on to the scale.
+  Ints largest{};
+  MI_UNROLL for (int v = 0; v < Vectors; ++v) largest = greater(largest, load<Ints>(x + v * kLanes) & 0x7FFFFFFF);
+  const float top = ((Floats)splat(max_of(largest)))[0];
+  const float inverse = top > 1e-30f ? 127 / top : 0;
+
+  Ints rounded[kMaxSpan / kLanes] = {}, sums{};
+  MI_UNROLL for (int v = 0; v < Vectors; ++v) {
+    rounded[v] = round_to_ints(load<Floats>(x + v * kLanes) * inverse);
+    sums = (Ints)((Words)sums + (Words)rounded[v]);
+  }
+  uint8_t bytes[kMaxSpan];
+  MI_UNROLL for (int v = 0; v < Vectors; v += 4) store(bytes + v * kLanes, to_bytes(rounded + v));
+  MI_UNROLL for (int run = 0; run < Span / kRun; ++run) {
+    __builtin_memcpy(runs + run * run_stride, bytes + run * kRun, kRun);
+  }
+  if (!(top < kInfinity)) return {top - top, 0, 0, 0};
+
+  int even = 0, odd = 0;
+  MI_UNROLL for (int lane = 0; lane < kLanes; ++lane)(lane & 2 ? odd : even) += sums[lane];
+  const float scale = top / 127;
+  return {scale, scale * float(even + odd), narrow ? Dot<true>::start(even, odd) : Dot<false>::start(even, odd), 0};
+}
+
+void encode_codes(const float* x, int depth, Format format, int row, int rows, uint8_t* block) {
+  with_one_of<kMaxSpan, kRun>(span_of(format), [&](auto span) {
+    for (int k = 0; k < depth; k += span.value, block += span_bytes(span.value, rows)) {
+      const SpanInfo info = encode_span<span.value>(x + k, format.bits <= kNarrowBits, block + row * kRun, rows * kRun);
+      store(block + rows * span.value + row * sizeof info, info);
+    }
+  });
+}
+
+// Adds to out[Rows][32]. `Bits` is the width in memory; `Narrow` is that of the codes before any unpacking.
+template <int Bits, bool Narrow, int Rows, bool Prefetch>
+__attribute__((noinline)) void multiply_code_block(const Panel& panel, const uint8_t* input, float* out) {
+  using D = Dot<Narrow>;
+  constexpr int Vectors = vectors_for(Rows, D::kVectors);
+  const Format format = panel.format;
+  const int span = span_of(format), width = bytes_of(format.real);
+  const uint8_t *header = nullptr, *codes = panel.data;
+
+  for (int k = 0; k < panel.depth; k += span) {
+    if ((k & (format.group - 1)) == 0) {
+      header = codes;
+      codes += header_bytes(format);
+      if constexpr (Prefetch) {
+        for (const uint8_t* line = header; line < codes; line += 64) prefetch(line + kPrefetchBytes);
+      }
+    }
+    const uint8_t* end = codes + span / kRun * Bits * kStepBytes;
+    const auto* info = reinterpret_cast<const SpanInfo*>(input + Rows * span);
+
+    _Pragma("GCC unroll 1") for (int column = 0; column < kPanel; column += Vectors * kLanes) {
+      Ints sums[Rows][Vectors];
+      MI_UNROLL for (int r = 0; r < Rows; ++r) {
+        MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = splat(info[r].start);
+      }
+      const uint8_t *run = codes + 4 * column, *values = input;
+      do {
+        if constexpr (Prefetch) {
+          if (4 * column % 64 == 0) {
+            MI_UNROLL for (int word = 0; word < Bits; ++word) {
+              MI_UNROLL for (size_t line = 0; line < Vectors * sizeof(Words); line += 64) {
+                prefetch(run + word * kStepBytes + line + kPrefetchBytes);
+              }
+            }
+          }
+        }
+        MI_UNROLL for (int step = 0; step < kSteps; ++step) {
+          decltype(D::prepare(Words{})) w[Vectors];
+          MI_UNROLL for (int v = 0; v < Vectors; ++v) {
+            w[v] = D::prepare(read_step<Bits, Words>(run + v * sizeof(Words), step));
+          }
+          MI_UNROLL for (int r = 0; r < Rows; ++r) {
+            const Ints x = splat(load<int32_t>(values + r * kRun + 4 * step));
+            MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = D::add(sums[r][v], w[v], x);
+          }
+        }
+        run += Bits * kStepBytes;
+        values += Rows * kRun;
+      } while (run < end);
+
+      MI_UNROLL for (int v = 0; v < Vectors; ++v) {
+        const int at = column + v * kLanes;
+        const Floats scale = load_real(format.real, header + at * width);
+        const Floats bias = load_real(format.real, header + (kPanel + at) * width);
+        const Floats centre = fma(scale, splat(float(kCentre<Narrow>)), bias);
+        MI_UNROLL for (int r = 0; r < Rows; ++r) {
+          float* total = out + r * kPanel + at;
+          const Floats sum = fma(to_floats(D::finish(sums[r][v])), scale * info[r].scale, load<Floats>(total));
+          store(total, fma(centre, splat(info[r].sum), sum));
+        }
+      }
+    }
+    codes = end;
+    input += span_bytes(span, Rows);
+  }
+}
+
+template <int Bits>
+void multiply_codes(const Panel& panel, const uint8_t* input, int rows, float* out, uint8_t* scratch) {
+  constexpr bool Narrow = Bits <= kNarrowBits;
+  __builtin_memset(out, 0, sizeof(float) * rows * kPanel);
+  if (rows <= kRowBlock) {
+    return with_rows(rows, [&](auto n) { multiply_code_block<Bits, Narrow, n.value, true>(panel, input, out); });
+  }
+  const Format format = panel.format;
+  const int span = span_of(format);
+  const size_t row_bytes = panel.depth / span * span_bytes(span, 1);
+  const uint8_t* next = panel.data;
+  for (int k = 0; k < panel.depth; k += kCodeChunk) {
+    Panel chunk{next, lesser(kCodeChunk, panel.depth - k), format};
+    next += chunk.depth / format.group * group_bytes(format);
+    if constexpr (Bits < 8) chunk = unpack<Bits>(chunk, scratch);
+    for (int row = 0; row < rows; row += kRowBlock) {
+      prefetch_share(next, kCodeChunk / format.group * group_bytes(format), row, rows);
+      with_rows(lesser(kRowBlock, rows - row), [&](auto n) {
+        const uint8_t* values = input + row * row_bytes + k / span * span_bytes(span, n.value);
+        multiply_code_block<8, Narrow, n.value, false>(chunk, values, out + row * kPanel);
+      });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace mi::cpu

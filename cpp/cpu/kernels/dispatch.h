@@ -1,0 +1,57 @@
+#pragma once
+
+// Turns run-time values into template arguments.
+
+#include "cpu/simd/simd.h"
+
+namespace mi::cpu {
+namespace {
+
+template <auto Value>
+struct Constant {
+  static constexpr auto value = Value;
+};
+
+template <auto First, auto... Rest, class Body>
+MI_INLINE void with_one_of(decltype(First) value, Body body) {
+  if constexpr (sizeof...(Rest) > 0) {
+    if (value != First) return with_one_of<Rest...>(value, body);
+  }
+  body(Constant<First>{});
+}
+
+template <class Body>
+MI_INLINE void with_rows(int rows, Body body) {
+  static_assert(kRowBlock == 6);
+  with_one_of<6, 1, 2, 3, 4, 5>(rows, body);
+}
+
+template <class Body>
+MI_INLINE void with_bits(int bits, Body body) {
+  with_one_of<4, 8, 6, 5, 3, 2>(bits, body);
+}
+
+template <class Body>
+MI_INLINE void with_real(Real real, Body body) {
+  with_one_of<Real::bf16, Real::f16, Real::f32>(real, body);
+}
+
+// One or two rows leave registers free for twice as many outputs, which hides the latency of the sums.
+constexpr int vectors_for(int rows, int for_full_block) {
+  const int vectors = rows <= 2 ? 2 * for_full_block : for_full_block;
+  return vectors < kPanelVectors ? vectors : kPanelVectors;
+}
+
+// How far ahead of a product its weights are prefetched.
+constexpr size_t kPrefetchBytes = 2048;
+
+MI_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 3); }
+
+// Spreads the prefetching of the next chunk of weights over the blocks of rows that use this one.
+MI_INLINE void prefetch_share(const uint8_t* chunk, size_t bytes, int row, int rows) {
+  const size_t end = bytes * lesser(row + kRowBlock, rows) / rows;
+  for (size_t at = bytes * row / rows; at < end; at += 64) __builtin_prefetch(chunk + at, 0, 2);
+}
+
+}  // namespace
+}  // namespace mi::cpu

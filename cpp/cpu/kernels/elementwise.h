@@ -1,0 +1,78 @@
+#pragma once
+
+#include "cpu/simd/simd.h"
+
+namespace mi::cpu {
+namespace {
+
+constexpr float kInfinity = __builtin_inff();
+
+void widen(Real real, const void* from, size_t count, float* to) {
+  const size_t width = bytes_of(real);
+  const auto* bytes = static_cast<const uint8_t*>(from);
+  size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) store(to + i, load_real(real, bytes + i * width));
+  if (i == count) return;
+  uint8_t rest[sizeof(Floats)] = {};
+  __builtin_memcpy(rest, bytes + i * width, (count - i) * width);
+  store_some(to + i, int(count - i), load_real(real, rest));
+}
+
+void narrow(Real real, const float* from, size_t count, void* to) {
+  const size_t width = bytes_of(real);
+  auto* bytes = static_cast<uint8_t*>(to);
+  size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) store_real(real, bytes + i * width, load<Floats>(from + i));
+  if (i == count) return;
+  uint8_t rest[sizeof(Floats)];
+  store_real(real, rest, load_some(from + i, int(count - i), 0));
+  __builtin_memcpy(bytes + i * width, rest, (count - i) * width);
+}
+
+void rms_norm(const float* x, const float* gain, float eps, int count, float* out) {
+  Floats squares{};
+  for (int i = 0; i < count; i += kLanes) {
+    const Floats value = load_some(x + i, count - i, 0);
+    squares = fma(value, value, squares);
+  }
+  const float scale = 1 / __builtin_sqrtf(sum_of(squares) / float(count) + eps);
+  for (int i = 0; i < count; i += kLanes) {
+    store_some(out + i, count - i, load_some(x + i, count - i, 0) * scale * load_some(gain + i, count - i, 0));
+  }
+}
+
+void swiglu(float* gate, const float* up, size_t count) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const Floats x = load<Floats>(gate + i);
+    store(gate + i, x / (1.0f + exp(-x)) * load<Floats>(up + i));
+  }
+}
+
+void rotate(float* x, const float* cos, const float* sin, int half) {
+  for (int i = 0; i < half; i += kLanes) {
+    const int left = half - i;
+    const Floats a = load_some(x + i, left, 0), b = load_some(x + half + i, left, 0);
+    const Floats c = load_some(cos + i, left, 0), s = load_some(sin + i, left, 0);
+    store_some(x + i, left, a * c - b * s);
+    store_some(x + half + i, left, b * c + a * s);
+  }
+}
+
+float max(const float* x, int count) {
+  Floats top = splat(-kInfinity);
+  for (int i = 0; i < count; i += kLanes) top = greater(load_some(x + i, count - i, -kInfinity), top);
+  return max_of(top);
+}
+
+float exp_sum(const float* x, float shift, float scale, int count, float* out) {
+  Floats sum{};
+  for (int i = 0; i < count; i += kLanes) {
+    const Floats value = exp((load_some(x + i, count - i, -kInfinity) - shift) * scale);
+    store_some(out + i, count - i, value);
+    sum += value;
+  }
+  return sum_of(sum);
+}
+
+}  // namespace
+}  // namespace mi::cpu

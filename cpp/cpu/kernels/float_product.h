@@ -1,0 +1,88 @@
+#pragma once
+
+#include "cpu/kernels/dispatch.h"
+#include "cpu/kernels/elementwise.h"
+
+namespace mi::cpu {
+namespace {
+
+struct FloatOperands {
+  const float* x;  // [rows][depth]
+  size_t x_stride;
+  const uint8_t* weights;  // [depth][32]
+  int depth;
+  float* out;  // [rows][32]
+  size_t out_stride;
+  bool accumulate;
+  const void* ahead;  // Prefetched at the pace at which the weights are read.
+};
+
+// Each output is one chain of multiply-adds in the order of its inputs, so it is the same for any number of rows.
+template <Real R, int Rows, bool Prefetch>
+__attribute__((noinline)) void multiply_float_block(const FloatOperands& op) {
+  constexpr int Vectors = vectors_for(Rows, kFloatVectors);
+  constexpr size_t kVectorBytes = kLanes * kRealBytes<R>;
+  const auto* ahead = static_cast<const uint8_t*>(op.ahead);
+  for (int first = 0; first < kPanelVectors; first += Vectors) {
+    float* out = op.out + first * kLanes;
+    Floats sums[Rows][Vectors];
+    MI_UNROLL for (int r = 0; r < Rows; ++r) {
+      MI_UNROLL for (int v = 0; v < Vectors; ++v) {
+        sums[r][v] = op.accumulate ? load<Floats>(out + r * op.out_stride + v * kLanes) : Floats{};
+      }
+    }
+    const uint8_t* weights = op.weights + first * kVectorBytes;
+    _Pragma("GCC unroll 2") for (int k = 0; k < op.depth; ++k, weights += kPanelVectors * kVectorBytes) {
+      if constexpr (Prefetch) {
+        MI_UNROLL for (size_t line = 0; line < Vectors * kVectorBytes; line += 64) prefetch(ahead + line);
+        ahead += Vectors * kVectorBytes;
+      }
+      Floats w[Vectors];
+      MI_UNROLL for (int v = 0; v < Vectors; ++v) w[v] = load_real(R, weights + v * kVectorBytes);
+      MI_UNROLL for (int r = 0; r < Rows; ++r) {
+        const Floats x = splat(op.x[r * op.x_stride + k]);
+        MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(x, w[v], sums[r][v]);
+      }
+    }
+    MI_UNROLL for (int r = 0; r < Rows; ++r) {
+      MI_UNROLL for (int v = 0; v < Vectors; ++v) store(out + r * op.out_stride + v * kLanes, sums[r][v]);
+    }
+  }
+}
+
+template <Real R, bool Prefetch>
+void multiply_float_rows(int rows, const FloatOperands& op) {
+  with_rows(rows, [&](auto n) { multiply_float_block<R, n.value, Prefetch>(op); });
+}
+
+void encode_floats(const float* x, int depth, int row, int rows, float* block) {
+  for (int k = 0; k < depth; k += kFloatChunk) {
+    const size_t count = lesser(kFloatChunk, depth - k);
+    __builtin_memcpy(block + size_t(k) * rows + row * count, x + k, count * sizeof(float));
+  }
+}
+
+void multiply_floats(const Panel& panel, const float* input, int rows, float* out, uint8_t* scratch) {
+  const Real real = panel.format.real;
+  const size_t depth = panel.depth, input_bytes = kPanel * bytes_of(real);
+  for (size_t k = 0; k < depth; k += kFloatChunk) {
+    const size_t count = lesser<size_t>(kFloatChunk, depth - k);
+    const uint8_t* chunk = panel.data + k * input_bytes;
+    if (rows <= kRowBlock) {
+      const FloatOperands op{input + k * rows, count, chunk, int(count), out, kPanel, k > 0, chunk + kPrefetchBytes};
+      with_real(real, [&](auto r) { multiply_float_rows<r.value, true>(rows, op); });
+      continue;
+    }
+    widen(real, chunk, count * kPanel, reinterpret_cast<float*>(scratch));
+    for (int row = 0; row < rows; row += kRowBlock) {
+      prefetch_share(chunk + count * input_bytes, kFloatChunk * input_bytes, row, rows);
+      const int block = lesser(kRowBlock, rows - row);
+      const float* x = input + row * depth + k * block;
+      multiply_float_rows<Real::f32, false>(block,
+                                            {x, count, scratch, int(count), out + row * kPanel, kPanel, k > 0, x});
+    }
+  }
+}
+
+}  // namespace
+}  // namespace mi::cpu

@@ -1,0 +1,43 @@
+// Compiled once for each instruction set, with MI_KERNELS naming its table.
+
+#include "cpu/kernels/attention.h"
+#include "cpu/kernels/code_product.h"
+#include "cpu/kernels/fit.h"
+#include "cpu/kernels/float_product.h"
+
+namespace mi::cpu {
+namespace {
+
+void encode(const float* x, int depth, Format format, int row, int rows, uint8_t* block) {
+  if (format.bits == 0) return encode_floats(x, depth, row, rows, reinterpret_cast<float*>(block));
+  encode_codes(x, depth, format, row, rows, block);
+}
+
+void multiply(const Panel& panel, const void* input, int rows, float* out, uint8_t* scratch) {
+  if (panel.format.bits == 0) return multiply_floats(panel, static_cast<const float*>(input), rows, out, scratch);
+  with_bits(panel.format.bits, [&](auto bits) {
+    multiply_codes<bits.value>(panel, static_cast<const uint8_t*>(input), rows, out, scratch);
+  });
+}
+
+}  // namespace
+
+const Kernels MI_KERNELS = {
+    .name = MI_KERNELS_NAME,
+    .widen = widen,
+    .narrow = narrow,
+    .rms_norm = rms_norm,
+    .swiglu = swiglu,
+    .rotate = rotate,
+    .max = max,
+    .exp_sum = exp_sum,
+    .encode = encode,
+    .multiply = multiply,
+    .attend = attend,
+    .merge = merge,
+    .fit = fit,
+    .pack = pack,
+    .gather = gather,
+};
+
+}  // namespace mi::cpu

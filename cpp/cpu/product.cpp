@@ -1,0 +1,137 @@
+#include "cpu/product.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/block.h"
+#include "cpu/pool.h"
+
+namespace mi::cpu {
+namespace {
+
+// Rows that pass by a panel before the next panel is taken: few enough that they stay in the second-level cache.
+constexpr int kMaxSlab = 22 * kRowBlock;
+
+// The input in the form that some of the matrices take.
+struct Encoding {
+  Format format;
+  size_t row_bytes;
+  size_t offset;
+};
+
+int span_of(Format format) { return std::min(format.group, kMaxSpan); }
+
+bool same_encoding(Format a, Format b) {
+  return span_of(a) == span_of(b) && (a.bits <= kNarrowBits) == (b.bits <= kNarrowBits);
+}
+
+class ProductRun {
+ public:
+  ProductRun(const Context& context, const Product& product)
+      : kernels_(*context.kernels), product_(product), inputs_(product.projections[0].matrix.inputs) {
+    size_t bytes = 0;
+    for (const Projection& projection : product.projections) {
+      const Format format = projection.matrix.format;
+      const auto same = [&](const Encoding& known) { return same_encoding(known.format, format); };
+      const size_t index = std::find_if(encodings_.begin(), encodings_.end(), same) - encodings_.begin();
+      encoding_of_.push_back(index);
+      if (index < encodings_.size()) continue;
+      const size_t row_bytes =
+          format.bits ? inputs_ + inputs_ / span_of(format) * sizeof(SpanInfo) : inputs_ * sizeof(float);
+      encodings_.push_back({format, row_bytes, bytes});
+      bytes += round_up(row_bytes * product.rows, 64);
+    }
+    thread_local Block encoded;
+    encoded_ = encoded.reserve<uint8_t>(bytes);
+  }
+
+  void encode_block(int first) const {
+    thread_local Block normalised;
+    const int rows = std::min(kRowBlock, product_.rows - first);
+    for (int row = 0; row < rows; ++row) {
+      const float* x = product_.x + size_t(first + row) * inputs_;
+      if (product_.gain) {
+        kernels_.rms_norm(x, product_.gain, product_.eps, inputs_, normalised.reserve<float>(inputs_));
+        x = normalised.data<float>();
+      }
+      for (const Encoding& encoding : encodings_) {
+        kernels_.encode(x, inputs_, encoding.format, row, rows, input_at(encoding, first));
+      }
+    }
+  }
+
+  // Panels are numbered through all the matrices; a gated pair counts once.
+  int panels() const {
+    int count = 0;
+    for (const Projection& projection : product_.projections) count += projection.matrix.panels();
+    return product_.gated ? count / 2 : count;
+  }
+
+  void compute(int panel, int first, int rows) const {
+    size_t index = 0;
+    while (panel >= product_.projections[index].matrix.panels()) panel -= product_.projections[index++].matrix.panels();
+    alignas(64) float tile[kMaxSlab][kPanel];
+    multiply(index, panel, first, rows, tile);
+    if (product_.gated) {
+      alignas(64) float up[kMaxSlab][kPanel];
+      multiply(1, panel, first, rows, up);
+      kernels_.swiglu(tile[0], up[0], size_t(rows) * kPanel);
+    }
+
+    const Projection& projection = product_.projections[index];
+    const size_t outputs = projection.matrix.outputs;
+    const int columns = columns_of(projection, panel);
+    for (int row = 0; row < rows; ++row) {
+      const size_t at = (first + row) * outputs + size_t(panel) * kPanel;
+      if (product_.residual) {
+        for (int i = 0; i < columns; ++i) tile[row][i] += product_.residual[at + i];
+      }
+      std::copy_n(tile[row], columns, projection.out + at);
+    }
+  }
+
+ private:
+  static int columns_of(const Projection& projection, int panel) {
+    return std::min(kPanel, projection.matrix.outputs - panel * kPanel);
+  }
+
+  uint8_t* input_at(const Encoding& encoding, int row) const {
+    return encoded_ + encoding.offset + row * encoding.row_bytes;
+  }
+
+  void multiply(size_t index, int panel, int first, int rows, float (*tile)[kPanel]) const {
+    const Projection& projection = product_.projections[index];
+    alignas(64) uint8_t scratch[kProductScratch];
+    const uint8_t* input = input_at(encodings_[encoding_of_[index]], first);
+    kernels_.multiply(projection.matrix.panel(panel), input, rows, tile[0], scratch);
+    if (!projection.bias) return;
+    const int columns = columns_of(projection, panel);
+    for (int row = 0; row < rows; ++row) {
+      for (int i = 0; i < columns; ++i) tile[row][i] += projection.bias[panel * kPanel + i];
+    }
+  }
+
+  const Kernels& kernels_;
+  const Product& product_;
+  const int inputs_;
+  std::vector<Encoding> encodings_;
+  std::vector<size_t> encoding_of_;
+  uint8_t* encoded_;
+};
+
+}  // namespace
+
+void run_product(const Context& context, const Product& product) {
+  const ProductRun run(context, product);
+  const int blocks = ceil_div(product.rows, kRowBlock);
+  parallel_for(context.threads, blocks, [&](int block) { run.encode_block(block * kRowBlock); });
+
+  const int slab = ceil_div(blocks, ceil_div(product.rows, kMaxSlab)) * kRowBlock;
+  const int panels = run.panels();
+  parallel_for(context.threads, ceil_div(product.rows, slab) * panels, [&](int job) {
+    const int first = job / panels * slab;
+    run.compute(job % panels, first, std::min(slab, product.rows - first));
+  });
+}
+
+}  // namespace mi::cpu

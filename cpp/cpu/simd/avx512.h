@@ -1,0 +1,39 @@
+#pragma once
+
+#include <immintrin.h>
+
+namespace mi::cpu {
+namespace {
+
+constexpr int kFloatVectors = 2;
+
+// The masked forms are the same instructions. GCC 12 warns of an uninitialised value inside the unmasked ones.
+constexpr __mmask16 kAll = 0xFFFF;
+
+MI_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+MI_INLINE Ints round_to_ints(Floats x) { return (Ints)_mm512_maskz_cvtps_epi32(kAll, x); }
+MI_INLINE Floats from_f16(Halves x) { return _mm512_maskz_cvtph_ps(kAll, (__m256i)x); }
+MI_INLINE Floats from_bf16(Halves x) { return (Floats)((Words)_mm512_maskz_cvtepu16_epi32(kAll, (__m256i)x) << 16); }
+MI_INLINE Halves to_f16(Floats x) { return (Halves)_mm512_maskz_cvtps_ph(kAll, x, _MM_FROUND_TO_NEAREST_INT); }
+
+MI_INLINE Ints to_bytes(const Ints* x) {
+  __m128i parts[4];
+  MI_UNROLL for (int i = 0; i < 4; ++i) parts[i] = _mm512_maskz_cvtepi32_epi8(kAll, (__m512i)x[i]);
+  return load<Ints>(parts);
+}
+
+template <bool Narrow>
+struct Dot {
+  static constexpr int kVectors = 2;
+  static MI_INLINE int32_t start(int even, int odd) { return -kCentre<Narrow> * (even + odd); }
+  static MI_INLINE Words prepare(Words codes) { return codes; }
+  static MI_INLINE Ints add(Ints sum, Words codes, Ints values) {
+    // As an intrinsic, GCC copies the accumulator before and after each use.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(values));
+    return sum;
+  }
+  static MI_INLINE Ints finish(Ints sum) { return sum; }
+};
+
+}  // namespace
+}  // namespace mi::cpu

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <arm_neon.h>
+
+namespace mi::cpu {
+namespace {
+
+constexpr int kFloatVectors = 4;
+
+MI_INLINE Floats fma(Floats a, Floats b, Floats c) {
+  return (Floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
+MI_INLINE Ints round_to_ints(Floats x) { return (Ints)vcvtnq_s32_f32((float32x4_t)x); }
+MI_INLINE Floats from_f16(Halves x) { return (Floats)vcvt_f32_f16((float16x4_t)x); }
+MI_INLINE Floats from_bf16(Halves x) { return (Floats)vshll_n_u16((uint16x4_t)x, 16); }
+MI_INLINE Halves to_f16(Floats x) { return (Halves)vcvt_f16_f32((float32x4_t)x); }
+
+MI_INLINE Ints to_bytes(const Ints* x) {
+  const auto low = (int8x16_t)vuzp1q_s16((int16x8_t)x[0], (int16x8_t)x[1]);
+  const auto high = (int8x16_t)vuzp1q_s16((int16x8_t)x[2], (int16x8_t)x[3]);
+  return (Ints)vuzp1q_s8(low, high);
+}
+
+// sdot takes signed codes. Narrow ones are valid as they are; wide ones are centred by flipping the top bit.
+template <bool Narrow>
+struct Dot {
+  static constexpr int kVectors = 4;
+  static MI_INLINE int32_t start(int even, int odd) { return Narrow ? -kCentre<Narrow> * (even + odd) : 0; }
+  static MI_INLINE Words prepare(Words codes) { return Narrow ? codes : codes ^ 0x80808080; }
+  static MI_INLINE Ints add(Ints sum, Words codes, Ints values) {
+    return (Ints)vdotq_s32((int32x4_t)sum, (int8x16_t)codes, (int8x16_t)values);
+  }
+  static MI_INLINE Ints finish(Ints sum) { return sum; }
+};
+
+}  // namespace
+}  // namespace mi::cpu

@@ -1,0 +1,82 @@
+#include "decode/filters.h"
+
+namespace mi::decode {
+namespace {
+
+mx::array row_of(const std::vector<float>& values) {
+  return mx::array(values.begin(), {1, int(values.size())}, mx::float32);
+}
+
+mx::array column_of(const mx::array& token) { return mx::reshape(token, {1, 1}); }
+
+class RepetitionPenalty : public LogitFilter {
+ public:
+  RepetitionPenalty(float penalty, std::span<const uint32_t> prompt, int vocab)
+      : penalty_(penalty), factors_(starting_factors(penalty, prompt, vocab)) {}
+
+  mx::array apply(const mx::array& logits) const override {
+    return mx::where(mx::less(logits, mx::array(0.0f)), logits * factors_, logits / factors_);
+  }
+
+  void record(const mx::array& token) override {
+    factors_ = mx::put_along_axis(factors_, column_of(token), mx::array(penalty_), 1);
+  }
+
+ private:
+  static mx::array starting_factors(float penalty, std::span<const uint32_t> prompt, int vocab) {
+    std::vector<float> factors(vocab, 1);
+    for (const uint32_t token : prompt) factors[token] = penalty;
+    return row_of(factors);
+  }
+
+  float penalty_;
+  mx::array factors_;
+};
+
+class CountPenalty : public LogitFilter {
+ public:
+  CountPenalty(float presence, float frequency, int vocab)
+      : presence_(presence), frequency_(frequency), counts_(mx::zeros({1, vocab}, mx::float32)) {}
+
+  mx::array apply(const mx::array& logits) const override {
+    return logits - (counts_ * frequency_ + mx::minimum(counts_, mx::array(1.0f)) * presence_);
+  }
+
+  void record(const mx::array& token) override {
+    counts_ = mx::scatter_add_axis(counts_, column_of(token), mx::array(1.0f), 1);
+  }
+
+ private:
+  float presence_, frequency_;
+  mx::array counts_;
+};
+
+class LogitBias : public LogitFilter {
+ public:
+  explicit LogitBias(mx::array bias) : bias_(std::move(bias)) {}
+  mx::array apply(const mx::array& logits) const override { return logits + bias_; }
+
+ private:
+  mx::array bias_;
+};
+
+}  // namespace
+
+std::vector<std::unique_ptr<LogitFilter>> make_filters(const FilterOptions& options, std::span<const uint32_t> prompt,
+                                                       int vocab) {
+  std::vector<std::unique_ptr<LogitFilter>> filters;
+  if (!options.logit_bias.empty()) {
+    std::vector<float> bias(vocab);
+    for (const auto& [token, amount] : options.logit_bias) bias.at(token) = amount;
+    filters.push_back(std::make_unique<LogitBias>(row_of(bias)));
+  }
+  if (options.repetition_penalty != 1) {
+    filters.push_back(std::make_unique<RepetitionPenalty>(options.repetition_penalty, prompt, vocab));
+  }
+  if (options.presence_penalty != 0 || options.frequency_penalty != 0) {
+    filters.push_back(std::make_unique<CountPenalty>(options.presence_penalty, options.frequency_penalty, vocab));
+  }
+  return filters;
+}
+
+}  // namespace mi::decode

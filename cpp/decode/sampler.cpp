@@ -1,0 +1,43 @@
+#include "decode/sampler.h"
+
+#include <cmath>
+
+namespace mi::decode {
+
+Choice Draw::read() const {
+  const float normaliser = *arrays_[1].data<float>();
+  Choice choice{*token().data<uint32_t>(), std::isfinite(normaliser), {}};
+  for (size_t i = 0; arrays_.size() > 2 && i < arrays_[2].size(); ++i) {
+    choice.scores.push_back({arrays_[2].data<uint32_t>()[i], std::min(arrays_[3].data<float>()[i] - normaliser, 0.0f)});
+  }
+  return choice;
+}
+
+Sampler::Sampler(const ops::Backend& backend, const SamplerOptions& options, std::span<const uint32_t> prompt,
+                 int vocab)
+    : backend_(backend),
+      sampling_(options.sampling),
+      logprobs_(options.logprobs),
+      filters_(make_filters(options.filters, prompt, vocab)),
+      random_(options.seed) {
+  // Below this, dividing by the temperature could overflow, and the draw is the greedy one anyway.
+  if (sampling_.temperature < 1e-6f) sampling_.temperature = 0;
+  if (logprobs_) logprobs_ = std::min(*logprobs_, vocab);
+}
+
+Draw Sampler::draw(const mx::array& logits) {
+  mx::array filtered = logits;
+  for (const auto& filter : filters_) filtered = filter->apply(filtered);
+  const mx::array token = ops::sample(backend_, filtered, sampling_, float(random_() >> 40) * 0x1p-24f);
+  for (const auto& filter : filters_) filter->record(token);
+
+  std::vector<mx::array> arrays{token, ops::log_sum_exp(backend_, logits)};
+  if (logprobs_) {
+    const mx::array scored =
+        *logprobs_ ? mx::concatenate({token, ops::top_tokens(backend_, logits, *logprobs_)}) : token;
+    arrays.insert(arrays.end(), {scored, mx::take(logits, scored)});
+  }
+  return Draw(std::move(arrays));
+}
+
+}  // namespace mi::decode

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "base/error.h"
+
+namespace mi::engine {
+
+// Where a job reports, from the engine thread. It ends with exactly one call of `done` or `failed`, also when
+// cancelled. None of these may block.
+template <class Progress, class Result>
+class Listener {
+ public:
+  virtual ~Listener() = default;
+
+  virtual bool cancelled() const = 0;
+  virtual void progress(Progress progress) = 0;
+  virtual void done(Result result) = 0;
+  virtual void failed(const Error& error) = 0;
+};
+
+struct Nothing {};
+
+inline Error cancellation() { return {Code::disposed, "The call was cancelled."}; }
+
+}  // namespace mi::engine

@@ -1,0 +1,44 @@
+#pragma once
+
+// What runs in the next step. It is all integers and no tensors, so it is tested without a model.
+
+#include <functional>
+#include <span>
+#include <vector>
+
+namespace mi::engine {
+
+struct Demand {
+  // Ready to run. A row that only waits for results has none.
+  int tokens;
+  bool decoding;
+  // Multiply-adds for each of them.
+  double work;
+};
+
+struct Budget {
+  int tokens;
+  double work;
+};
+
+// How many tokens each row gets. Every decoding row gets its own, so that a long prompt cannot freeze a reply. Prompts
+// share the budget equally, and what a short one leaves goes to the longer ones. Each gets at least one token, and
+// `chunk_size` rounds down a share that is not the whole rest of its prompt.
+std::vector<int> plan_step(std::span<const Demand> rows, Budget budget, const std::function<int(int)>& chunk_size);
+
+// Sizes steps to take about half a second, from the speed of those before. A step cannot be interrupted, so this bounds
+// how long cancelled work goes on, and how long a new request waits.
+class Pacer {
+ public:
+  // In multiply-adds a second.
+  explicit Pacer(double assumed_speed) : speed_(assumed_speed) {}
+
+  double work() const { return speed_ * kStepSeconds; }
+  void record(double work, double seconds);
+
+ private:
+  static constexpr double kStepSeconds = 0.5;
+  double speed_;
+};
+
+}  // namespace mi::engine

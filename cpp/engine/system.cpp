@@ -1,0 +1,20 @@
+#include "engine/system.h"
+
+#include "engine/thread.h"
+#include "ops/backend.h"
+
+namespace mi::engine {
+
+void describe_system(std::shared_ptr<Listener<Nothing, SystemInfo>> listener) {
+  post([listener = std::move(listener)] {
+    try {
+      const auto backend = ops::Backend::choose(ops::DeviceChoice::automatic, 0);
+      listener->done(
+          {backend.device_name(), backend.kernels_name(), backend.host.threads, backend.memory_bytes(), mx::version()});
+    } catch (...) {
+      listener->failed(Error::current());
+    }
+  });
+}
+
+}  // namespace mi::engine

@@ -1,0 +1,96 @@
+#include "engine/thread.h"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <system_error>
+
+#include "ops/backend.h"
+
+namespace mi::engine {
+namespace {
+
+// macOS would give the thread 512 KB, and MLX recurses over its graphs.
+constexpr size_t kStackBytes = 8 << 20;
+
+class Thread {
+ public:
+  void post(std::function<void()> task) {
+    const std::lock_guard lock(mutex_);
+    if (!thread_ && !stopping_) start();
+    // After a stop they only pile up. Destroying one here could free an array on the wrong thread.
+    tasks_.push_back(std::move(task));
+    wake_.notify_one();
+  }
+
+  void stop() {
+    std::unique_lock lock(mutex_);
+    stopping_ = true;
+    wake_.notify_one();
+    const auto thread = std::exchange(thread_, std::nullopt);
+    lock.unlock();
+    if (thread) pthread_join(*thread, nullptr);
+  }
+
+ private:
+  void start() {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, kStackBytes);
+    pthread_t thread;
+    const int failure = pthread_create(&thread, &attributes, &Thread::main, this);
+    pthread_attr_destroy(&attributes);
+    if (failure) throw std::system_error(failure, std::generic_category(), "cannot start a thread");
+    thread_ = thread;
+    std::atexit(shut_down);
+  }
+
+  static void* main(void* self) {
+    guarded(ops::start_runtime);
+    while (const auto task = static_cast<Thread*>(self)->next()) guarded(task);
+    guarded(ops::stop_runtime);
+    return nullptr;
+  }
+
+  static void guarded(const std::function<void()>& task) {
+    try {
+      task();
+    } catch (...) {
+      // Tasks report their own errors. One that escapes must not end the host's process.
+    }
+  }
+
+  // Empty once stopping.
+  std::function<void()> next() {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [&] { return stopping_ || !tasks_.empty(); });
+    if (stopping_) return {};
+    std::function<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    return task;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<std::function<void()>> tasks_;
+  std::optional<pthread_t> thread_;
+  bool stopping_ = false;
+};
+
+// Never destroyed: finalizers may post while the process exits.
+Thread& thread() {
+  static Thread* instance = new Thread;
+  return *instance;
+}
+
+}  // namespace
+
+void post(std::function<void()> task) { thread().post(std::move(task)); }
+
+void shut_down() { thread().stop(); }
+
+}  // namespace mi::engine

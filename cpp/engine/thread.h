@@ -1,0 +1,25 @@
+#pragma once
+
+// One thread owns MLX for the whole process, because MLX binds its streams to threads. Every array is evaluated and
+// destroyed there. Long jobs do a slice and post the rest, so that they take turns.
+
+#include <functional>
+#include <memory>
+
+namespace mi::engine {
+
+// Runs `task` after those posted before it. It must report its own errors. Callable from any thread.
+void post(std::function<void()> task);
+
+// Lets the running task end, drops the others, and joins every thread. Later tasks are dropped too. It is called at
+// exit, but by then other exit handlers may have torn down parts of MLX, so a host should call it sooner if it can.
+void shut_down();
+
+// An object that is destroyed on the engine thread, whichever thread lets go of it last.
+template <class T, class... Arguments>
+std::shared_ptr<T> make_owned(Arguments&&... arguments) {
+  return std::shared_ptr<T>(new T(std::forward<Arguments>(arguments)...),
+                            [](T* object) { post([object] { delete object; }); });
+}
+
+}  // namespace mi::engine

@@ -1,0 +1,89 @@
+#include "layers/rope.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "base/error.h"
+
+namespace mi::layers {
+namespace {
+
+// Float32 counts positions exactly up to here.
+constexpr int kMaxPositions = 1 << 24;
+constexpr double kTurn = 2 * std::numbers::pi;
+
+// Slows a frequency by `factor` to the extent `share`, which is clamped to the range from 0 to 1.
+double slowed(double frequency, double factor, double share) {
+  return std::lerp(frequency, frequency / factor, std::clamp(share, 0.0, 1.0));
+}
+
+void apply_llama3(std::vector<double>& frequencies, const Json& settings, double original) {
+  const double factor = settings["factor"].positive();
+  const double low = settings["low_freq_factor"].positive_or(1), high = settings["high_freq_factor"].positive_or(4);
+  for (double& frequency : frequencies) {
+    const double turns = original * frequency / kTurn;
+    frequency = slowed(frequency, factor, high > low ? (high - turns) / (high - low) : turns < low);
+  }
+}
+
+void apply_yarn(std::vector<double>& frequencies, const Json& settings, double theta, double original, double factor) {
+  const double pairs = double(frequencies.size());
+  // The pair that makes this many turns over the original context.
+  const auto pair_at = [&](double turns) { return pairs * std::log(original / (turns * kTurn)) / std::log(theta); };
+  double low = pair_at(settings["beta_fast"].positive_or(32)), high = pair_at(settings["beta_slow"].positive_or(1));
+  if (settings["truncate"].boolean_or(true)) {
+    low = std::floor(low);
+    high = std::ceil(high);
+  }
+  low = std::max(low, 0.0);
+  high = std::min(high, 2 * pairs - 1);
+  for (size_t i = 0; i < frequencies.size(); ++i) {
+    frequencies[i] = slowed(frequencies[i], factor, (double(i) - low) / (high == low ? 0.001 : high - low));
+  }
+}
+
+double yarn_gain(const Json& settings, double factor) {
+  const auto gain = [&](double strength) { return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1; };
+  const auto strength = [&](const char* key) { return settings.has(key) ? settings[key].number() : 0; };
+  const double rotary = strength("mscale"), all = strength("mscale_all_dim");
+  return settings["attention_factor"].positive_or(rotary != 0 && all != 0 ? gain(rotary) / gain(all) : gain(1));
+}
+
+}  // namespace
+
+RopeSetup rope_from_config(const Json& config, int head_dim) {
+  const Json settings = config[config.has("rope_scaling") ? "rope_scaling" : "rope_parameters"];
+  const auto setting = [&](const char* key) {
+    return settings.has(key) ? settings[key] : config.has(key) ? config[key] : config["rope_parameters"][key];
+  };
+  if (setting("partial_rotary_factor").positive_or(1) != 1 || config["rope_traditional"].boolean_or(false)) {
+    throw Error(Code::unsupported,
+                "config.json sets partial_rotary_factor or rope_traditional, which are not supported.");
+  }
+  const double theta = setting("rope_theta").positive_or(10000);
+  int positions = config["max_position_embeddings"].size_or(2048, kMaxPositions);
+  const double original = setting("original_max_position_embeddings").size_or(positions, kMaxPositions);
+
+  std::vector<double> frequencies;
+  for (int i = 0; i < head_dim; i += 2) frequencies.push_back(std::pow(theta, -double(i) / head_dim));
+  double gain = 1;
+  const std::string type = settings["rope_type"].string_or(settings["type"].string_or("default"));
+  if (type == "linear") {
+    for (double& frequency : frequencies) frequency /= settings["factor"].positive();
+  } else if (type == "llama3") {
+    apply_llama3(frequencies, settings, original);
+  } else if (type == "yarn") {
+    const double factor = settings["factor"].positive_or(positions / original);
+    apply_yarn(frequencies, settings, theta, original, factor);
+    gain = yarn_gain(settings, factor);
+    positions = int(std::clamp<double>(original * factor, positions, kMaxPositions));
+  } else if (type != "default" && type != "dynamic") {
+    // "dynamic" departs from the default only past max_position_embeddings, which is where our context ends.
+    throw Error(Code::unsupported, "config.json asks for the RoPE type \"", type,
+                "\". Supported are default, linear, dynamic, llama3 and yarn.");
+  }
+  return {ops::Rope({frequencies.begin(), frequencies.end()}, float(gain)), positions};
+}
+
+}  // namespace mi::layers

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "ops/attention.h"
+#include "weights/loader.h"
+
+namespace mi::layers {
+
+struct AttentionConfig {
+  int hidden, heads, kv_heads, head_dim;
+  float eps;
+  bool bias;
+  // An RMS norm of each query and key head, before RoPE.
+  bool head_norms;
+};
+
+// x + attention(norm(x)), with grouped queries.
+class SelfAttention {
+ public:
+  // `path` and `norm_path` are the modules' names in the checkpoint.
+  SelfAttention(weights::Loader& loader, const std::string& path, const std::string& norm_path,
+                const AttentionConfig& config);
+
+  // The heads' outputs for every token of the batch, which also stores their keys and values.
+  mx::array attend(const ops::Backend& backend, const mx::array& x, const ops::BatchAttention& batch, int layer) const;
+  // Adds them to `x`. Both may have been cut down to the same rows.
+  mx::array add_to(const ops::Backend& backend, const mx::array& x, const mx::array& heads) const;
+
+ private:
+  ops::RmsNorm norm_;
+  std::vector<ops::Linear> qkv_;
+  ops::Linear output_;
+  std::optional<ops::HeadNorms> head_norms_;
+  float scale_;
+};
+
+}  // namespace mi::layers

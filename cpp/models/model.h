@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ops/attention.h"
+
+namespace mi::models {
+
+// The new tokens of several sequences, packed without padding.
+struct Batch {
+  std::vector<ops::Segment> segments;
+  // The tokens, in ascending order, whose hidden states are wanted. There is at least one.
+  std::vector<uint32_t> wanted;
+};
+
+struct ModelShape {
+  int vocab_size;
+  int max_positions;
+  ops::KvShape kv;
+  // Multiply-adds for each token: a fixed part, and a part for each position before it.
+  double work_per_token, work_per_position;
+};
+
+class LanguageModel {
+ public:
+  virtual ~LanguageModel() = default;
+
+  virtual const ops::Backend& backend() const = 0;
+  virtual ModelShape shape() const = 0;
+
+  // uint32 [tokens] to [tokens, hidden].
+  virtual mx::array embed(const mx::array& tokens) const = 0;
+  // [tokens, hidden] to [wanted, hidden]. Evaluating the result fills the caches of all the tokens.
+  virtual mx::array forward(mx::array x, const Batch& batch) const = 0;
+  // [rows, hidden] to float32 [rows, vocab].
+  virtual mx::array logits(const mx::array& hidden) const = 0;
+};
+
+}  // namespace mi::models

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ops/kv_store.h"
+#include "ops/linear.h"
+
+namespace mi::ops {
+
+// Rotary position embedding over a whole head, pairing value i with value i + dim / 2.
+struct Rope {
+  Rope(std::vector<float> radians_per_position, float cosine_gain);
+
+  std::vector<float> frequencies;
+  // Multiplies the cosines and sines.
+  float gain;
+  // 1 / frequencies, which MLX's own op takes.
+  mx::array periods;
+};
+
+// One sequence's share of a batch: its next `count` tokens, which follow the `position` that it has in `store`.
+struct Segment {
+  KvStore* store;
+  int position, count;
+};
+
+struct HeadNorms {
+  RmsNorm queries, keys;
+};
+
+// Causal attention over a ragged batch: the segments' tokens are packed one after another, without padding. It is
+// made once for a step, after the stores have been reserved, and serves every layer.
+class BatchAttention {
+ public:
+  BatchAttention(const Backend& backend, const Rope& rope, std::vector<Segment> segments);
+
+  // q is [tokens, query heads * dim]; k and v are [tokens, heads * dim]. Normalises and rotates q and k, stores k and
+  // v, and returns the shape of q. The result must be evaluated before the store is used by another batch.
+  mx::array operator()(int layer, const mx::array& q, const mx::array& k, const mx::array& v,
+                       const std::optional<HeadNorms>& norms, float scale) const;
+
+ private:
+  struct Plan;
+
+  mx::array plain(const Segment& segment, int layer, const mx::array& q, const mx::array& k, const mx::array& v,
+                  const std::optional<HeadNorms>& norms, float scale) const;
+
+  const Backend& backend_;
+  const Rope& rope_;
+  std::vector<Segment> segments_;
+  std::shared_ptr<const Plan> plan_;
+};
+
+// Rows `first` to `first + count` of a matrix, without a copy.
+mx::array rows_of(const mx::array& x, int first, int count);
+
+}  // namespace mi::ops

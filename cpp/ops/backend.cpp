@@ -1,0 +1,105 @@
+#include "ops/backend.h"
+
+#include <bit>
+#include <cstdlib>
+#include <iomanip>
+
+#include "base/block.h"
+#include "base/error.h"
+#include "base/machine.h"
+#include "cpu/levels.h"
+#include "cpu/pool.h"
+
+namespace mi::ops {
+namespace {
+
+// The rest is left to the system and to the host application.
+constexpr double kUsableMemory = 0.9;
+
+bool has_gpu() { return mx::is_available(mx::Device::gpu); }
+
+const cpu::Kernels* choose_kernels(const std::string& wanted) {
+  const auto levels = cpu::supported_kernels();
+  if (wanted.empty() || wanted == "mlx") return levels.front();
+  std::string names;
+  for (const cpu::Kernels* level : levels) {
+    if (wanted == level->name) return level;
+    names += join(level->name, ", ");
+  }
+  throw Error(Code::unsupported, "MLX_INFERENCE_KERNELS is \"", wanted, "\", but this machine can run only: ", names,
+              "mlx. Choose one of those, or unset it.");
+}
+
+std::string megabytes(size_t bytes) { return join(std::fixed, std::setprecision(0), double(bytes) / 1e6, " MB"); }
+
+}  // namespace
+
+Backend Backend::choose(DeviceChoice choice, int threads) {
+  if (choice == DeviceChoice::gpu && !has_gpu()) {
+    throw Error(Code::unsupported, "device is \"gpu\", but this build of MLX finds none. Use \"auto\" or \"cpu\".");
+  }
+  const char* variable = std::getenv("MLX_INFERENCE_KERNELS");
+  const std::string wanted = variable ? variable : "";
+  const bool gpu = choice != DeviceChoice::cpu && has_gpu();
+  return {gpu ? mx::Device::gpu : mx::Device::cpu,
+          {choose_kernels(wanted), threads > 0 ? threads : std::min(machine_cores(), cpu::kMaxThreads)},
+          gpu || wanted == "mlx"};
+}
+
+Backend Backend::for_weights(mx::Dtype stored) const { return {device, host, plain, is_gpu() ? stored : mx::float32}; }
+
+std::string Backend::device_name() const { return !is_gpu() ? "cpu" : mx::metal::is_available() ? "metal" : "cuda"; }
+
+std::string Backend::kernels_name() const { return plain ? "mlx" : host.kernels->name; }
+
+size_t Backend::memory_bytes() const {
+  if (device_name() != "cuda") return machine_memory();
+  static const size_t total = std::get<size_t>(mx::device_info(device).at("total_memory"));
+  return total;
+}
+
+size_t Backend::free_bytes() const {
+  const auto usable = size_t(kUsableMemory * double(memory_bytes()));
+  return usable - std::min(usable, Block::total_bytes() + mx::get_active_memory());
+}
+
+void Backend::require_memory(size_t bytes, const std::string& what, const std::string& advice) const {
+  if (bytes <= free_bytes()) return;
+  throw Error(Code::out_of_memory, what, " needs ", megabytes(bytes), ", but only ", megabytes(free_bytes()), " of ",
+              megabytes(memory_bytes()), " can be used. ", advice);
+}
+
+int Backend::chunk_size(int tokens) const {
+  // A GPU prepares kernels for each new shape, and ours work in blocks of rows.
+  if (is_gpu()) return int(std::bit_floor(unsigned(tokens)));
+  return tokens < cpu::kRowBlock ? tokens : tokens - tokens % cpu::kRowBlock;
+}
+
+void Backend::end_layer(const mx::array& x) const {
+  if (!is_gpu() && x.shape(0) > 32) mx::eval(x);
+}
+
+void start_runtime() {
+  // Otherwise CUDA throws once it has seen some hundreds of shapes.
+  if (mx::cu::is_available()) setenv("MLX_ENABLE_CACHE_THRASHING_CHECK", "0", 0);
+  // By default MLX keeps freed GPU buffers until memory is full.
+  mx::set_cache_limit(has_gpu() ? size_t(1) << 30 : size_t(32) << 20);
+}
+
+void stop_runtime() {
+  for (const mx::Device device : {mx::Device::cpu, mx::Device::gpu}) {
+    if (mx::peek_default_stream(device)) drain({device, {}, true});
+  }
+  mx::clear_streams();
+  cpu::stop_pool();
+}
+
+void drain(const Backend& backend) noexcept {
+  try {
+    mx::synchronize(mx::default_stream(backend.device));
+  } catch (...) {
+    // The work that failed has been discarded by the caller.
+  }
+}
+
+}  // namespace mi::ops

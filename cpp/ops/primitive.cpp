@@ -1,0 +1,68 @@
+#include "ops/primitive.h"
+
+#include <mlx/backend/cpu/encoder.h>
+#include <mlx/primitives.h>
+
+namespace mi::ops {
+namespace {
+
+mx::allocator::Data allocate_bytes(size_t bytes) {
+  mx::allocator::Data data = mx::allocator::malloc(bytes);
+  if (bytes && !data.buffer().ptr()) throw std::bad_alloc();
+  return data;
+}
+
+class CpuKernel : public mx::Primitive {
+ public:
+  CpuKernel(const char* name, Kernel kernel)
+      : mx::Primitive(mx::default_stream(mx::Device::cpu)), name_(name), kernel_(std::move(kernel)) {}
+
+  const char* name() const override { return name_; }
+
+  void eval_cpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) override {
+    Buffers buffers;
+    // MLX keeps the inputs alive until the kernel has run, but not the outputs.
+    std::vector<std::shared_ptr<const void>> held;
+    for (const mx::array& input : inputs) buffers.inputs.push_back(input.data<void>());
+    for (mx::array& output : outputs) {
+      output.set_data(allocate_bytes(output.nbytes()));
+      buffers.outputs.push_back(output.data<void>());
+      held.push_back(output.data_shared_ptr());
+    }
+    mx::cpu::get_command_encoder(stream()).dispatch(
+        [kernel = std::move(kernel_), buffers = std::move(buffers), held = std::move(held)] { kernel(buffers); });
+  }
+
+  void eval_gpu(const std::vector<mx::array>&, std::vector<mx::array>&) override {
+    throw std::logic_error("a CPU kernel was sent to a GPU");
+  }
+
+ private:
+  const char* name_;
+  Kernel kernel_;
+};
+
+bool is_row_major(const mx::array& x) {
+  if (x.status() != mx::array::Status::unscheduled) return x.flags().row_contiguous;
+  return dynamic_cast<const CpuKernel*>(&x.primitive()) != nullptr;
+}
+
+}  // namespace
+
+std::vector<mx::array> run_on_cpu(const char* name, std::vector<mx::array> inputs, std::vector<mx::Shape> shapes,
+                                  mx::Dtype dtype, Kernel kernel) {
+  for (mx::array& input : inputs) {
+    if (!is_row_major(input)) input = mx::contiguous(input);
+  }
+  const std::vector<mx::Dtype> dtypes(shapes.size(), dtype);
+  return mx::array::make_arrays(std::move(shapes), dtypes, std::make_shared<CpuKernel>(name, std::move(kernel)),
+                                inputs);
+}
+
+mx::array allocate(mx::Shape shape, mx::Dtype dtype) {
+  size_t bytes = mx::size_of(dtype);
+  for (const int extent : shape) bytes *= extent;
+  return mx::array(allocate_bytes(bytes), std::move(shape), dtype);
+}
+
+}  // namespace mi::ops

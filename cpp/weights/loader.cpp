@@ -1,0 +1,150 @@
+#include "weights/loader.h"
+
+#include "base/error.h"
+
+namespace mi::weights {
+namespace {
+
+constexpr size_t kSliceBytes = 32 << 20;
+constexpr const char* kMismatch = " The weights and config.json do not belong together: download the model again.";
+
+// That of the largest float tensor: a weight, or a quantized weight's scales.
+mx::Dtype float_type(const StoredTensors& tensors) {
+  const StoredTensor* largest = nullptr;
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.dtype && ops::real_of(*tensor.dtype) && (!largest || tensor.bytes > largest->bytes)) largest = &tensor;
+  }
+  return largest ? *largest->dtype : mx::float32;
+}
+
+}  // namespace
+
+Loader::Loader(const ops::Backend& backend, const Json& config, StoredTensors tensors, Precision quantize)
+    : backend_(backend.for_weights(float_type(tensors))),
+      tensors_(std::move(tensors)),
+      precisions_(config),
+      quantize_(quantize) {
+  if (const Precision stored = precisions_.standard(); stored.bits && quantize.bits) {
+    if (quantize.bits != stored.bits || (quantize.group && quantize.group != stored.group)) {
+      throw Error(Code::invalid_argument, "The checkpoint is already quantized, to ", stored.bits,
+                  " bits in groups of ", stored.group,
+                  ". Leave out the option quantize, or load the unquantized checkpoint.");
+    }
+    quantize_ = {};
+  }
+  for (const auto& [name, tensor] : tensors_) {
+    const auto find_prefix = [&, &full = name](std::string_view ending, std::string& prefix) {
+      if (full.ends_with(ending)) prefix = full.substr(0, full.size() - ending.size());
+    };
+    find_prefix("embed_tokens.weight", body_prefix_);
+    find_prefix("lm_head.weight", head_prefix_);
+  }
+}
+
+std::string Loader::stored_path(const std::string& path) const {
+  constexpr std::string_view body = "model.";
+  return path.starts_with(body) ? body_prefix_ + path.substr(body.size()) : head_prefix_ + path;
+}
+
+const StoredTensor& Loader::take(const std::string& name, const mx::Shape& shape, std::optional<mx::Dtype> dtype,
+                                 const std::string& detail) {
+  const auto found = tensors_.find(name);
+  if (found == tensors_.end())
+    throw Error(Code::invalid_model, "The checkpoint lacks the tensor ", name, ".", kMismatch);
+  const StoredTensor& tensor = found->second;
+  if (!tensor.dtype || (dtype ? *tensor.dtype != *dtype : !ops::real_of(*tensor.dtype))) {
+    throw Error(Code::invalid_model, "In ", tensor.file->path(), ", the tensor ", name, " has the type ",
+                tensor.dtype_name,
+                ". Weights must be F32, F16 or BF16, or U32 with scales and biases of one such type.");
+  }
+  if (tensor.shape != shape) {
+    throw Error(Code::invalid_model, "In ", tensor.file->path(), ", the tensor ", name, " has the shape ",
+                describe(tensor.shape), ", but config.json calls for ", describe(shape), detail, ".", kMismatch);
+  }
+  used_.insert(name);
+  return tensor;
+}
+
+mx::array Loader::vector(const std::string& name, int size) {
+  mx::array values = ops::to_device(backend_, take(name, {size}).read());
+  weight_bytes_ += values.nbytes();
+  return values;
+}
+
+std::vector<float> Loader::importance(const std::string& norm, int size) {
+  const mx::array stored = take(stored_path(norm) + ".weight", {size}).read();
+  std::vector<float> gains(size);
+  backend_.host.kernels->widen(*ops::real_of(stored.dtype()), stored.data<void>(), size, gains.data());
+  float mean = 0;
+  for (float& gain : gains) mean += (gain *= gain) / float(size);
+  const float floor = getenv("MI_FLOOR") ? atof(getenv("MI_FLOOR")) : 0.5;
+  for (float& gain : gains) gain = mean > 0 ? gain / mean + floor : 1;
+  return gains;
+}
+
+std::shared_ptr<const ops::Matrix> Loader::matrix(const std::string& path, int outputs, int inputs,
+                                                  const Usage& usage) {
+  const std::string module = stored_path(path);
+  std::vector<StoredTensor> parts;
+  ops::Format stored;
+  Precision target;
+  if (tensors_.contains(module + ".scales")) {
+    const auto [bits, group] = precisions_.of(module, path);
+    const std::string detail = join(" (", inputs, " inputs at ", bits, " bits in groups of ", group, ")");
+    if (inputs % group) throw Error(Code::invalid_model, module, " has no whole groups", detail, ".", kMismatch);
+    parts.push_back(take(module + ".weight", {outputs, inputs / 32 * bits}, mx::uint32, detail));
+    parts.push_back(take(module + ".scales", {outputs, inputs / group}, {}, detail));
+    parts.push_back(take(module + ".biases", {outputs, inputs / group}, parts[1].dtype, detail));
+    stored = {bits, group, *ops::real_of(*parts[1].dtype)};
+  } else {
+    parts.push_back(take(module + ".weight", {outputs, inputs}));
+    stored.real = *ops::real_of(*parts[0].dtype);
+    target = precision_for(quantize_, inputs, usage.makes_logits);
+  }
+  const auto matrix = std::make_shared<ops::Matrix>(backend_, outputs, inputs, stored, target.bits, target.group);
+  const bool weighted = target.bits && !usage.after_norm.empty();
+  transfers_.emplace_back(matrix, stored, std::move(parts),
+                          weighted ? importance(usage.after_norm, inputs) : std::vector<float>{});
+  bytes_to_read_ += transfers_.back().stored_bytes();
+  weight_bytes_ += matrix->bytes();
+  return matrix;
+}
+
+ops::Linear Loader::linear(const std::string& path, int outputs, int inputs, bool bias, const Usage& usage) {
+  ops::Linear layer{matrix(path, outputs, inputs, usage)};
+  if (bias) layer.bias = vector(stored_path(path) + ".bias", outputs);
+  return layer;
+}
+
+ops::RmsNorm Loader::rms_norm(const std::string& path, int size, float eps) {
+  return {vector(stored_path(path) + ".weight", size), eps};
+}
+
+void Loader::ignore(const std::string& path) {
+  for (const char* part : {".weight", ".scales", ".biases"}) used_.insert(stored_path(path) + part);
+}
+
+void Loader::allocate() {
+  for (const auto& [name, tensor] : tensors_) {
+    // Older versions of transformers saved RoPE's frequencies, which follow from the config.
+    if (used_.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
+    throw Error(Code::invalid_model, tensor.file->path(), " holds the tensor ", name,
+                ", for which the model in config.json has no place.", kMismatch);
+  }
+  backend_.require_memory(weight_bytes_, "This model",
+                          "Pass quantize: 4, dispose of other models, or use a smaller one.");
+  std::vector<ops::Matrix*> matrices;
+  for (const Transfer& transfer : transfers_) matrices.push_back(&transfer.matrix());
+  ops::Matrix::place(matrices);
+}
+
+bool Loader::read_slice() {
+  const size_t goal = bytes_read_ + kSliceBytes;
+  while (!transfers_.empty() && bytes_read_ < goal) {
+    bytes_read_ += transfers_.front().advance(backend_.host.threads, goal - bytes_read_);
+    if (transfers_.front().done()) transfers_.pop_front();
+  }
+  return !transfers_.empty();
+}
+
+}  // namespace mi::weights

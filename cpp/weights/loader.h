@@ -1,0 +1,65 @@
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "ops/linear.h"
+#include "weights/checkpoint.h"
+#include "weights/quantization.h"
+#include "weights/transfer.h"
+
+namespace mi::weights {
+
+// What a matrix is for, which matters only when it is quantized while loading.
+struct Usage {
+  bool makes_logits = false;
+  // The path of the norm whose output it multiplies. A large gain there marks an input whose weights matter more.
+  std::string after_norm = {};
+};
+
+// Hands a model its weights by module path, such as "model.layers.0.mlp.up_proj". While the model is built, each is
+// only checked against its expected shape; so a wrong checkpoint is refused before anything large is allocated or read.
+class Loader {
+ public:
+  // `quantize` without bits leaves the weights as stored.
+  Loader(const ops::Backend& backend, const Json& config, StoredTensors tensors, Precision quantize);
+
+  // With the checkpoint's float type, if the device computes in that.
+  const ops::Backend& backend() const { return backend_; }
+
+  std::shared_ptr<const ops::Matrix> matrix(const std::string& path, int outputs, int inputs, const Usage& usage = {});
+  ops::Linear linear(const std::string& path, int outputs, int inputs, bool bias, const Usage& usage = {});
+  ops::RmsNorm rms_norm(const std::string& path, int size, float eps);
+  // Says that the model has no use for this module, if it is there.
+  void ignore(const std::string& path);
+
+  // Once the model is built: refuses tensors that it left unused, and takes the memory.
+  void allocate();
+  // Reads some more of the weights, for a few tens of milliseconds. Returns whether any are left.
+  bool read_slice();
+
+  size_t bytes_read() const { return bytes_read_; }
+  size_t bytes_to_read() const { return bytes_to_read_; }
+  // In memory.
+  size_t weight_bytes() const { return weight_bytes_; }
+
+ private:
+  std::string stored_path(const std::string& path) const;
+  // A null `dtype` accepts any float type.
+  const StoredTensor& take(const std::string& name, const mx::Shape& shape, std::optional<mx::Dtype> dtype = {},
+                           const std::string& detail = "");
+  mx::array vector(const std::string& name, int size);
+  std::vector<float> importance(const std::string& norm, int size);
+
+  ops::Backend backend_;
+  StoredTensors tensors_;
+  StoredPrecisions precisions_;
+  Precision quantize_;
+  // What stands in the checkpoint where we say "model.", and before "lm_head".
+  std::string body_prefix_ = "model.", head_prefix_;
+  std::set<std::string> used_;
+  std::deque<Transfer> transfers_;
+  size_t bytes_read_ = 0, bytes_to_read_ = 0, weight_bytes_ = 0;
+};
+
+}  // namespace mi::weights

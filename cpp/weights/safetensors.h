@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+#include "base/mlx.h"
+
+namespace mi::weights {
+
+// A tensor that is still on disk. Its bytes are known to lie within the file.
+struct StoredTensor {
+  std::shared_ptr<const File> file;
+  std::string name;
+  // As the file spells it, and as MLX does if we read that type.
+  std::string dtype_name;
+  std::optional<mx::Dtype> dtype;
+  mx::Shape shape;
+  size_t offset, bytes;
+
+  // Needs a `dtype`.
+  mx::array read() const;
+};
+
+using StoredTensors = std::map<std::string, StoredTensor>;
+
+// Reads the header alone. Throws INVALID_MODEL, naming the file, if it is damaged or cut short.
+StoredTensors open_safetensors(const std::string& path);
+
+// The arrays must be evaluated and row-major.
+void write_safetensors(const std::string& path, const std::map<std::string, mx::array>& tensors);
+
+// Such as "[2, 3]".
+std::string describe(const mx::Shape& shape);
+
+}  // namespace mi::weights

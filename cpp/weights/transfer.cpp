@@ -1,0 +1,45 @@
+#include "weights/transfer.h"
+
+#include <algorithm>
+
+#include "cpu/pool.h"
+
+namespace mi::weights {
+
+Transfer::Transfer(std::shared_ptr<ops::Matrix> matrix, ops::Format stored, std::vector<StoredTensor> parts,
+                   std::vector<float> importance)
+    : matrix_(std::move(matrix)), stored_(stored), parts_(std::move(parts)), importance_(std::move(importance)) {}
+
+size_t Transfer::stored_bytes() const {
+  size_t bytes = 0;
+  for (const StoredTensor& part : parts_) bytes += part.bytes;
+  return bytes;
+}
+
+void Transfer::move_panel(int panel) const {
+  const int outputs = matrix_->outputs(), first = panel * cpu::kPanel, count = std::min(cpu::kPanel, outputs - first);
+  thread_local Block buffer;
+  uint8_t* next = buffer.reserve<uint8_t>(stored_bytes() / outputs * count);
+  uint8_t* places[3] = {};
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    const size_t row_bytes = parts_[i].bytes / outputs;
+    parts_[i].file->read(parts_[i].offset + first * row_bytes, count * row_bytes, next);
+    places[i] = std::exchange(next, next + count * row_bytes);
+  }
+  matrix_->fill(panel, {count, matrix_->inputs(), stored_, places[0], places[1], places[2]},
+                importance_.empty() ? nullptr : importance_.data());
+}
+
+size_t Transfer::advance(int threads, size_t budget) {
+  const size_t row_bytes = stored_bytes() / matrix_->outputs();
+  const int first = next_panel_;
+  const int count =
+      int(std::min<size_t>(matrix_->packed().panels() - first, ceil_div(budget, row_bytes * cpu::kPanel)));
+  if (first == 0) matrix_->begin_fill();
+  cpu::parallel_for(threads, count, [&](int job) { move_panel(first + job); });
+  next_panel_ += count;
+  if (done()) matrix_->end_fill();
+  return row_bytes * (std::min(next_panel_ * cpu::kPanel, matrix_->outputs()) - first * cpu::kPanel);
+}
+
+}  // namespace mi::weights

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/matrix.h"
+#include "weights/safetensors.h"
+
+namespace mi::weights {
+
+// Moves one matrix from its file into memory, 32 rows at a time on each thread. Nothing larger than those rows is ever
+// held in its stored form.
+class Transfer {
+ public:
+  // `parts` are the weights, then the scales and biases if `stored` has bits.
+  Transfer(std::shared_ptr<ops::Matrix> matrix, ops::Format stored, std::vector<StoredTensor> parts,
+           std::vector<float> importance);
+
+  ops::Matrix& matrix() const { return *matrix_; }
+  size_t stored_bytes() const;
+  bool done() const { return next_panel_ == matrix_->packed().panels(); }
+
+  // Moves about `budget` more bytes, and returns how many.
+  size_t advance(int threads, size_t budget);
+
+ private:
+  void move_panel(int panel) const;
+
+  std::shared_ptr<ops::Matrix> matrix_;
+  ops::Format stored_;
+  std::vector<StoredTensor> parts_;
+  std::vector<float> importance_;
+  int next_panel_ = 0;
+};
+
+}  // namespace mi::weights

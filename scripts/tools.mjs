@@ -1,0 +1,35 @@
+import { spawnSync } from "node:child_process";
+import { fileURLToPath } from "node:url";
+
+export const root = fileURLToPath(new URL("..", import.meta.url));
+
+/** @param {string} message @returns {never} */
+export function stop(message) {
+  console.error(`mlx-inference: ${message}`);
+  process.exit(1);
+}
+
+/**
+ * Runs a program in the project's folder, and stops if it fails.
+ * @param {string[]} command
+ * @param {{ advice?: string, env?: NodeJS.ProcessEnv, cwd?: string }} [options]
+ */
+export function run([program, ...args], { advice = "", env, cwd = root } = {}) {
+  const { status, error } = spawnSync(program, args, { cwd, stdio: "inherit", env: { ...process.env, ...env } });
+  if (status !== 0) stop(`${[program, ...args].join(" ")} failed. ${error?.message ?? advice}`);
+}
+
+/**
+ * The first of the commands that answers to --version. Stops with what to install if none does.
+ * @param {string} what
+ * @param {string[][]} commands
+ * @param {{ linux: string, darwin?: string }} install
+ */
+export function findTool(what, commands, install) {
+  const found = commands.find(([program, ...args]) => spawnSync(program, [...args, "--version"]).status === 0);
+  const how = (process.platform === "darwin" && install.darwin) || install.linux;
+  return found ?? stop(`this needs ${what}, which was not found. Install it (${how}), and try again.`);
+}
+
+export const findCmake = () =>
+  findTool("CMake 3.20 or later", [["cmake"]], { linux: "apt install cmake", darwin: "brew install cmake" });
