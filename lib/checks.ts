@@ -10,6 +10,10 @@ export function invalid(name: string, expected: string, value: unknown): Inferen
   return new InferenceError("INVALID_ARGUMENT", `${name} must be ${expected}, but it is ${shown}.`);
 }
 
+export function unsupported(what: string): InferenceError {
+  return new InferenceError("UNSUPPORTED", `${what} is not supported by this version. Leave it out.`);
+}
+
 export function satisfying<T>(expected: string, test: (value: unknown) => boolean): Check<T> {
   return (value, name) => {
     if (!test(value)) throw invalid(name, expected, value);
@@ -50,6 +54,14 @@ export function oneOf<const T>(...choices: T[]): Check<T> {
   return satisfying(`one of ${shown}`, (value) => choices.includes(value as T));
 }
 
+/** Neither copies it nor looks at its items. */
+export function arrayLike(maxLength: number): Check<ArrayLike<unknown>> {
+  return satisfying(`an array or a typed array of at most ${maxLength} numbers`, (value) => {
+    const length = typeof value === "object" ? (value as ArrayLike<unknown> | null)?.length : undefined;
+    return length !== undefined && Number.isInteger(length) && length >= 0 && length <= maxLength;
+  });
+}
+
 export function listOf<T>(item: Check<T>, maxLength: number): Check<T[]> {
   return (value, name) => {
     if (!Array.isArray(value) || value.length > maxLength) {
@@ -59,11 +71,15 @@ export function listOf<T>(item: Check<T>, maxLength: number): Check<T[]> {
   };
 }
 
-/** Checks and copies an options object. Undefined values are dropped, and a key without a rule is refused. */
+/**
+ * Checks and copies an options object. Undefined values are dropped, and a key without a rule is refused: as UNSUPPORTED
+ * if it is one of the `reserved` names, and as INVALID_ARGUMENT otherwise.
+ */
 export function checkOptions<Rules extends Record<string, Check<unknown>>>(
   options: unknown,
   rules: Rules,
   owner: string,
+  reserved: readonly string[] = [],
 ): Checked<Rules> {
   if (options === undefined) return {};
   const checked: Record<string, unknown> = {};
@@ -71,6 +87,7 @@ export function checkOptions<Rules extends Record<string, Check<unknown>>>(
     if (value === undefined) continue;
     const rule = Object.hasOwn(rules, key) ? rules[key] : undefined;
     if (!rule) {
+      if (reserved.includes(key)) throw unsupported(`The option "${key}" of ${owner}`);
       const known = Object.keys(rules).join(", ");
       throw new InferenceError("INVALID_ARGUMENT", `${owner} has no option "${key}". Its options are: ${known}.`);
     }

@@ -17,11 +17,11 @@ export type Prompt = string | readonly Message[] | Uint32Array;
 
 export interface PromptOptions {
   /** Skip the chat template. In a raw prompt, a control token's spelling becomes that token. Default false. */
-  raw?: boolean;
+  raw?: boolean | undefined;
   /** Go on with a trailing assistant message instead of closing it. Default false. */
-  continue?: boolean;
+  continue?: boolean | undefined;
   /** Extra variables for the chat template, as JSON values. */
-  templateArgs?: Record<string, unknown>;
+  templateArgs?: Record<string, unknown> | undefined;
 }
 
 const MAX_LENGTH = 2 ** 24;

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <napi.h>
+
+#include "tensor/node.h"
+
+namespace mi::binding {
+
+void define_models(Napi::Object exports);
+void define_tensors(Napi::Object exports);
+
+// {handle, shape, dtype}
+Napi::Value from_tensor(Napi::Env env, const tensor::Tensor& tensor);
+
+}  // namespace mi::binding

@@ -1,0 +1,14 @@
+export type { DType } from "./addon.js";
+export { type ErrorCode, InferenceError } from "./errors.js";
+export { type Abortable, download, type HubOptions, listModels, removeModel, type Source } from "./hub/index.js";
+export type { Chat, ChatOptions } from "./model/chat.js";
+export type { GenerateOptions } from "./model/generate-options.js";
+export { loadModel } from "./model/load.js";
+export type { LoadOptions, ModelOptions, Quantize } from "./model/load-options.js";
+export type { Model, ModelInfo } from "./model/model.js";
+export type { Logprob, Reply, ReplyEvent, ToolCall } from "./model/reply.js";
+export type { Resource } from "./model/resource.js";
+export type { Session } from "./model/session.js";
+export { type SystemInfo, systemInfo } from "./system.js";
+export { Tensor } from "./tensor/tensor.js";
+export type { Message, Part, Prompt } from "./text/index.js";

@@ -1,0 +1,96 @@
+import { checkOptions, string } from "../checks.js";
+import { InferenceError } from "../errors.js";
+import { checkMessages, type Message, type Part } from "../text/index.js";
+import { type Generation, prepareGeneration } from "./generate.js";
+import {
+  type CheckedGenerateOptions,
+  checkGenerateOptions,
+  type GenerateOptions,
+  generateRules,
+  reservedGenerateOptions,
+} from "./generate-options.js";
+import type { Loaded } from "./loaded.js";
+import type { Reply, ReplyEvent } from "./reply.js";
+import { streamOf } from "./stream.js";
+
+/** The other options are the defaults of each send. */
+export interface ChatOptions extends GenerateOptions {
+  /** Becomes the first message. */
+  system?: string | undefined;
+  /** The history to start from. */
+  messages?: readonly Message[] | undefined;
+}
+
+/** One send at a time. The history changes only when a reply finishes. With no content, it answers the history as it stands. */
+export interface Chat {
+  /** Yours to edit between sends. */
+  messages: Message[];
+  send(content?: string | readonly Part[], options?: GenerateOptions): Promise<Reply>;
+  stream(content?: string | readonly Part[], options?: GenerateOptions): AsyncIterable<ReplyEvent>;
+}
+
+const chatRules = { ...generateRules, system: string, messages: checkMessages };
+
+function extended(message: Message, text: string): Message {
+  const { content } = message;
+  return { ...message, content: typeof content === "string" ? content + text : [...content, { type: "text", text }] };
+}
+
+export class ModelChat implements Chat {
+  messages: Message[];
+  readonly #model: Loaded;
+  readonly #defaults: CheckedGenerateOptions;
+  #busy = false;
+
+  constructor(model: Loaded, options: unknown) {
+    const { system, messages = [], ...defaults } = checkOptions(options, chatRules, "chat", reservedGenerateOptions);
+    if (system !== undefined && messages[0]?.role === "system") {
+      throw new InferenceError("INVALID_ARGUMENT", "chat has both system and a system message. Leave one out.");
+    }
+    this.messages = system === undefined ? messages : [{ role: "system", content: system }, ...messages];
+    this.#model = model;
+    this.#defaults = defaults;
+  }
+
+  async send(content?: unknown, options?: unknown): Promise<Reply> {
+    const turn = this.#turn(content, options, "send");
+    const reply = await turn.run(() => {});
+    turn.record(reply);
+    return reply;
+  }
+
+  stream(content?: unknown, options?: unknown): AsyncIterable<ReplyEvent> {
+    let record: (reply: Reply) => void;
+    const prepare = () => {
+      const turn = this.#turn(content, options, "stream");
+      record = turn.record;
+      return turn;
+    };
+    return streamOf(prepare, (reply) => record(reply));
+  }
+
+  #turn(content: unknown, given: unknown, owner: string): Generation & { record(reply: Reply): void } {
+    const options = { ...this.#defaults, ...checkGenerateOptions(given, owner) };
+    const asked = content === undefined ? [] : checkMessages([{ role: "user", content }], "The new messages");
+    const generation = prepareGeneration(this.#model, [...checkMessages(this.messages, "messages"), ...asked], options);
+    return {
+      signal: generation.signal,
+      run: async (emit, cancel) => {
+        if (this.#busy) {
+          const advice = "Wait for it, or use another chat: they can run at once.";
+          throw new InferenceError("INVALID_ARGUMENT", `This chat is still writing a reply. ${advice}`);
+        }
+        this.#busy = true;
+        try {
+          return await generation.run(emit, cancel);
+        } finally {
+          this.#busy = false;
+        }
+      },
+      record: (reply) => {
+        const open = options.continue ? this.messages.pop() : undefined;
+        this.messages.push(...asked, ...(open ? [extended(open, reply.text)] : structuredClone(reply.messages)));
+      },
+    };
+  }
+}

@@ -1,0 +1,60 @@
+import { boolean, type Check, checkOptions, integer, invalid, isRecord, oneOf, unsupported } from "../checks.js";
+import { type HubOptions, hubRules } from "../hub/index.js";
+
+/** 2, 3, 4, 5, 6 or 8 bits, in groups of 32, 64 (the default) or 128. */
+export type Quantize = 4 | 8 | { bits: number; groupSize?: number | undefined; mode?: "affine" | undefined };
+
+export interface LoadOptions extends HubOptions {
+  /** Default "auto": the GPU if this build of MLX finds one. */
+  device?: "auto" | "cpu" | "gpu" | undefined;
+  /** For loading, and for running on a CPU. Default: the physical cores that the process may use. */
+  threads?: number | undefined;
+  /**
+   * Quantize while loading; the float model is never held whole. The output layer keeps at least 6 bits, and a matrix
+   * whose rows are not whole groups stays as it is. Default: the weights as stored.
+   */
+  quantize?: Quantize | undefined;
+}
+
+export interface ModelOptions extends LoadOptions {
+  /** Prompt and reply together. Default: the smaller of what it was trained for and what fits. The cache grows on demand. */
+  contextLength?: number | undefined;
+  /** Calls that run as one batch. Default 8. Further calls wait. */
+  maxConcurrency?: number | undefined;
+  /** Waiting calls past this fail with QUEUE_FULL. Default 10,000. */
+  maxQueue?: number | undefined;
+}
+
+const mode: Check<"affine"> = (value, name) => {
+  if (value === "mxfp4" || value === "trellis") throw unsupported(`The mode "${value}" of quantize`);
+  return oneOf("affine")(value, name);
+};
+
+const quantize: Check<{ bits: number; groupSize?: number }> = (value, name) => {
+  if (value === 4 || value === 8) return { bits: value };
+  if (!isRecord(value) || value.bits === undefined) throw invalid(name, "4, 8 or { bits, groupSize }", value);
+  const rules = { bits: oneOf(2, 3, 4, 5, 6, 8), groupSize: oneOf(32, 64, 128), mode };
+  return checkOptions(value, rules, name) as { bits: number };
+};
+
+/** A feature that is always off. */
+const off: Check<false> = (value, name) => {
+  if (isRecord(value) || boolean(value, name)) throw unsupported(`The option "${name}" of loadModel`);
+  return false;
+};
+
+const rules = {
+  ...hubRules,
+  device: oneOf("auto", "cpu", "gpu"),
+  threads: integer(1, 256),
+  quantize,
+  contextLength: integer(2, 2 ** 24),
+  maxConcurrency: integer(1, 256),
+  maxQueue: integer(0, 1_000_000),
+  prefixCache: off,
+  wiredMemory: off,
+};
+
+export function checkModelOptions(options: unknown) {
+  return checkOptions(options, rules, "loadModel", ["memoryLimit", "kvCache", "draft", "experts", "cluster"]);
+}

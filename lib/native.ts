@@ -1,0 +1,98 @@
+import { join } from "node:path";
+import { isMainThread } from "node:worker_threads";
+import { onAbort } from "./abort.js";
+import type { Addon, Address, Handle } from "./addon.js";
+import { type ErrorCode, InferenceError, messageOf } from "./errors.js";
+
+const PROGRESS = 0;
+const DONE = 1;
+
+const receivers = new Map<number, (kind: number, payload: unknown) => void>();
+let connection: { addon: Addon; channel: Handle<"channel"> } | undefined;
+let lastId = 0;
+
+function loadAddon(): Addon {
+  try {
+    return require("node-gyp-build")(join(__dirname, ".."));
+  } catch (cause) {
+    const message = `The native addon did not load on ${process.platform}-${process.arch}: ${messageOf(cause).trim()}`;
+    throw new InferenceError("NATIVE_LOAD_FAILED", `${message}\nIn a clone, run \`npm run build\`.`, { cause });
+  }
+}
+
+/** At first use and not at import, so that an app can fall back where the addon does not load. */
+function connect(): NonNullable<typeof connection> {
+  if (connection) return connection;
+  const addon = loadAddon();
+  // The engine thread has to stop before the C runtime's exit handlers take MLX apart.
+  if (isMainThread) process.once("exit", () => addon.shutDown());
+  connection = { addon, channel: addon.connect((id, kind, payload) => receivers.get(id)?.(kind, payload)) };
+  return connection;
+}
+
+function toError(thrown: unknown): InferenceError {
+  if (thrown instanceof InferenceError) return thrown;
+  const { code = "INTERNAL" } = thrown as { code?: ErrorCode };
+  return new InferenceError(code, messageOf(thrown));
+}
+
+/** A call that returns at once. */
+export function withAddon<T>(use: (addon: Addon) => T): T {
+  try {
+    return use(connect().addon);
+  } catch (thrown) {
+    throw toError(thrown);
+  }
+}
+
+export function release(handle: Handle<string>): void {
+  withAddon((addon) => addon.release(handle));
+}
+
+export interface JobOptions<Result, Progress> {
+  /** Asks the job to stop. The result then rejects with the signal's reason, once it has. */
+  signal?: AbortSignal;
+  /** If this throws, the job is stopped and the result rejects with that error. */
+  onProgress?(progress: Progress): void;
+  /** Frees a result that came although the job had been asked to stop. */
+  discard?(result: Result): void;
+}
+
+/** A job on the engine thread. It keeps the event loop alive until it has ended. */
+export function runJob<Result, Progress = never>(
+  start: (addon: Addon, address: Address) => void,
+  { signal, onProgress, discard }: JobOptions<Result, Progress> = {},
+): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const { addon, channel } = connect();
+    lastId = (lastId + 1) >>> 0;
+    const id = lastId;
+    withAddon(() => start(addon, [channel, id]));
+
+    let stopped: { reason: unknown } | undefined;
+    const stop = (reason: unknown) => {
+      stopped ??= { reason };
+      addon.cancel(channel, id);
+    };
+    const unwatch = onAbort(signal, () => stop(signal?.reason));
+    if (receivers.size === 0) addon.keepAlive(channel, true);
+    receivers.set(id, (kind, payload) => {
+      if (kind === PROGRESS) {
+        try {
+          if (!stopped) onProgress?.(payload as Progress);
+        } catch (error) {
+          stop(error);
+        }
+        return;
+      }
+      unwatch();
+      receivers.delete(id);
+      if (receivers.size === 0) addon.keepAlive(channel, false);
+      if (stopped && kind === DONE) discard?.(payload as Result);
+      if (stopped) reject(stopped.reason);
+      else if (kind === DONE) resolve(payload as Result);
+      else reject(toError(payload));
+    });
+  });
+}
