@@ -21,7 +21,10 @@ export interface ChatOptions extends GenerateOptions {
   messages?: readonly Message[] | undefined;
 }
 
-/** One send at a time. The history changes only when a reply finishes. With no content, it answers the history as it stands. */
+/**
+ * One send at a time; a stream is one from its first read to its last. The history changes only when a reply finishes.
+ * With no content, it answers the history as it stands.
+ */
 export interface Chat {
   /** Yours to edit between sends. */
   messages: Message[];
@@ -40,7 +43,8 @@ export class ModelChat implements Chat {
   messages: Message[];
   readonly #model: Loaded;
   readonly #defaults: CheckedGenerateOptions;
-  #busy = false;
+  /** The signals of the turn that has started and is not yet in the history. Any of them ends it at once. */
+  #writing: (AbortSignal | undefined)[] | undefined;
 
   constructor(model: Loaded, options: unknown) {
     const { system, messages = [], ...defaults } = checkOptions(options, chatRules, "chat", reservedGenerateOptions);
@@ -72,22 +76,26 @@ export class ModelChat implements Chat {
   #turn(content: unknown, given: unknown, owner: string): Generation & { record(reply: Reply): void } {
     const options = { ...this.#defaults, ...checkGenerateOptions(given, owner) };
     const asked = content === undefined ? [] : checkMessages([{ role: "user", content }], "The new messages");
-    const generation = prepareGeneration(this.#model, [...checkMessages(this.messages, "messages"), ...asked], options);
     return {
-      signal: generation.signal,
+      signal: options.signal,
       run: async (emit, cancel) => {
-        if (this.#busy) {
-          const advice = "Wait for it, or use another chat: they can run at once.";
+        if (this.#writing?.every((signal) => !signal?.aborted)) {
+          const advice = "Read it to its end or cancel it, or use another chat: they can run at once.";
           throw new InferenceError("INVALID_ARGUMENT", `This chat is still writing a reply. ${advice}`);
         }
-        this.#busy = true;
+        const messages = [...checkMessages(this.messages, "messages"), ...asked];
+        const generation = prepareGeneration(this.#model, messages, options);
+        const signals = [options.signal, cancel, this.#model.lifetime];
+        this.#writing = signals;
         try {
           return await generation.run(emit, cancel);
-        } finally {
-          this.#busy = false;
+        } catch (error) {
+          if (this.#writing === signals) this.#writing = undefined;
+          throw error;
         }
       },
       record: (reply) => {
+        this.#writing = undefined;
         const open = options.continue ? this.messages.pop() : undefined;
         this.messages.push(...asked, ...(open ? [extended(open, reply.text)] : structuredClone(reply.messages)));
       },
