@@ -72,6 +72,7 @@ export class LoadedModel implements Model {
   async tokenize(input: unknown, given?: unknown): Promise<Uint32Array> {
     const options = checkOptions(given, promptRules, "tokenize", ["tools", "reasoning"]);
     const prompt = checkPrompt(input, options);
+    if (ArrayBuffer.isView(prompt)) checkTokens(prompt, this.info.vocabSize, "prompt");
     return abortable([this.#lifetime.signal], (signal) => this.#loaded.codec.encode(prompt, { ...options, signal }));
   }
 
