@@ -1,19 +1,23 @@
 const watchers = new WeakMap<AbortSignal, Set<() => void>>();
 
+// Apart from `onAbort`, whose scope the listener would otherwise keep, with the first caller's model, as long as the signal.
+function watch(signal: AbortSignal): Set<() => void> {
+  const reactions = new Set<() => void>();
+  watchers.set(signal, reactions);
+  const notify = () => {
+    for (const reaction of reactions) reaction();
+  };
+  signal.addEventListener("abort", notify, { once: true });
+  return reactions;
+}
+
 /**
  * Calls `react` when the signal aborts, until the returned function is called. Any number of calls share one listener,
  * since Node prints a warning for a signal that has more than ten.
  */
 export function onAbort(signal: AbortSignal | undefined, react: () => void): () => void {
   if (!signal) return () => {};
-  const reactions = watchers.get(signal) ?? new Set();
-  if (!watchers.has(signal)) {
-    watchers.set(signal, reactions);
-    const notify = () => {
-      for (const reaction of reactions) reaction();
-    };
-    signal.addEventListener("abort", notify, { once: true });
-  }
+  const reactions = watchers.get(signal) ?? watch(signal);
   reactions.add(react);
   return () => reactions.delete(react);
 }
