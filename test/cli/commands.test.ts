@@ -1,23 +1,8 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
-import { expect, onTestFinished, test, vi } from "vitest";
-import { HALF, ID, MockHub, sendHalf } from "./mock-hub.js";
-
-function start(args: string[]) {
-  const child = spawn(process.execPath, ["dist/cli/main.js", ...args], { stdio: ["ignore", "pipe", "pipe"] });
-  onTestFinished(() => void child.kill("SIGKILL"));
-  return child;
-}
-
-async function outcome(child: ReturnType<typeof start>) {
-  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
-  return { code, stdout, stderr };
-}
-
-const cli = (...args: string[]) => outcome(start(args));
+import { expect, test, vi } from "vitest";
+import { HALF, ID, MockHub, sendHalf } from "../hub/mock-hub.js";
+import { cli, start } from "./support.js";
 
 test("--version", async () => {
   const { version } = JSON.parse(readFileSync("package.json", "utf8"));
@@ -71,16 +56,15 @@ test("pull, list and remove", async () => {
 test("Ctrl-C ends a pull with 130, and keeps what has arrived", async () => {
   const hub = await MockHub.start();
   hub.onWeights((response) => sendHalf(response));
-  const child = start(["pull", ID]);
-  const ended = outcome(child);
+  const child = start("pull", ID);
   await vi.waitFor(() => expect(statSync(hub.partialWeights).size).toBe(HALF), 20_000);
-  child.kill("SIGINT");
-  expect(await ended).toMatchObject({ code: 130, stdout: "" });
+  child.process.kill("SIGINT");
+  expect(await child.ended).toMatchObject({ code: 130, stdout: "" });
   expect((await cli("list")).stdout).toMatch(/50\d kB {2}incomplete/);
 });
 
 test("a closed pipe is no error", async () => {
-  const child = start(["--help"]);
-  child.stdout.destroy();
-  expect(await Promise.all([text(child.stderr), once(child, "exit")])).toEqual(["", [0, null]]);
+  const child = start("--help");
+  child.process.stdout.destroy();
+  expect(await child.ended).toMatchObject({ code: 0, stderr: "" });
 });
