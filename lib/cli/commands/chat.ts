@@ -27,8 +27,15 @@ export const chat = defineCommand({
 });
 
 async function answerLines(conversation: Chat, stats: boolean | undefined, signal: AbortSignal): Promise<void> {
-  for await (const line of createInterface({ input: process.stdin, crlfDelay: Infinity, signal })) {
-    if (line.trim()) await printReply(conversation.stream(line, { signal }), stats);
+  const lines = createInterface({ input: process.stdin, crlfDelay: Infinity, signal });
+  try {
+    for await (const line of lines) {
+      if (line.trim()) await printReply(conversation.stream(line, { signal }), stats);
+    }
+  } finally {
+    lines.close();
+    // A paused pipe still keeps the process alive.
+    process.stdin.destroy();
   }
 }
 
