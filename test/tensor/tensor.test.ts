@@ -82,6 +82,14 @@ test.each<[string, () => unknown]>([
   ["strides", () => matrix.slice([0, 0], [1, 1], [1, 0])],
   ["topk", () => matrix.topk(4)],
   ["quantize", () => matrix.quantize()],
+  [
+    "rows",
+    () => {
+      const ones = (rows: number) => Tensor.from(new Float32Array(rows * 64).fill(1), [rows, 64]);
+      const [[weights], [, scales, biases]] = [ones(8).quantize(), ones(1).quantize()];
+      return ones(1).quantizedMatmul(weights, scales, biases);
+    },
+  ],
 ])("a faulty call throws at once, and names %s", (name, call) =>
   expect(call).toThrow(throwing("INVALID_ARGUMENT", name)),
 );
