@@ -147,7 +147,10 @@ Arrays Operation::apply(const Arrays& inputs, mx::Stream stream) const {
     for (const mx::array& result : results) {
       name_of(result.dtype());
       double count = 1;
-      for (const int extent : result.shape()) count *= std::max(extent, 1);
+      for (const int extent : result.shape()) {
+        if (extent < 0) throw std::invalid_argument("an extent overflows MLX's 32-bit arithmetic.");
+        count *= std::max(extent, 1);
+      }
       if (count > INT_MAX)
         throw std::invalid_argument(join("the result would be over the limit of ", INT_MAX, " values."));
     }

@@ -80,6 +80,7 @@ test.each<[string, () => unknown]>([
   ["reshape", () => matrix.reshape([4, -1])],
   ["transpose", () => matrix.transpose([0, 0])],
   ["strides", () => matrix.slice([0, 0], [1, 1], [1, 0])],
+  ["overflows", () => Tensor.from([], [0, 2 ** 31 - 1]).slice([0, 0], [0, 2 ** 31 - 1], [1, 2 ** 30])],
   ["topk", () => matrix.topk(4)],
   ["quantize", () => matrix.quantize()],
   [
