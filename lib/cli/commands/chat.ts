@@ -34,8 +34,6 @@ async function answerLines(conversation: Chat, stats: boolean | undefined, signa
     }
   } finally {
     lines.close();
-    // A paused pipe still keeps the process alive.
-    process.stdin.destroy();
   }
 }
 
