@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import type { Model, Quantize } from "../../lib/index.js";
 import { allLogits, checkpoint, failure, open, referenceOf, relativeError, share } from "./support.js";
+import { INT8_INPUTS } from "./tolerances.js";
 
 const folder = checkpoint("llama-f32");
 const { tokens } = await referenceOf("llama-f32");
@@ -8,10 +9,9 @@ const logitsOf = (model: Model) => allLogits(model, tokens);
 const float = await share(folder);
 const exact = await logitsOf(float);
 
-/** Groups span about 5 deviations, rounding errs by a step over √12, and 15 matrices add in quadrature. */
+// Groups span about 5 deviations, rounding errs by a step over √12, 15 matrices add in quadrature, and attention
+// doubles the sum.
 const weightError = (bits: number) => (5 / (2 ** bits - 1) / Math.sqrt(12)) * Math.sqrt(15) * 2;
-/** See checkpoints.test.ts. */
-const INT8_INPUTS = 0.06;
 
 test.each<[Quantize, number, number]>([
   [4, 4, 64],

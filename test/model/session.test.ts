@@ -1,14 +1,15 @@
 import { setTimeout } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { checkpoint, failure, lastLogits, open, referenceOf, relativeError, roomy, share, VOCAB } from "./support.js";
+import { FLOAT16_CACHE } from "./tolerances.js";
 
 const { tokens } = await referenceOf("llama-f32");
 const models = { default: await share(roomy()), mlx: await share(roomy(), { kernels: "mlx" }) };
 
 describe.each(Object.entries(models))("on the %s kernels", (_, model) => {
-  /** Stock MLX may round a key the other way in another chunking: see checkpoints.test.ts. */
+  /** Stock MLX may round a key the other way in another chunking. */
   async function expectCold(logits: Float32Array, sequence: ArrayLike<number>) {
-    expect(relativeError([logits], [await lastLogits(model.session(), sequence)])).toBeLessThan(2 ** -8);
+    expect(relativeError([logits], [await lastLogits(model.session(), sequence)])).toBeLessThan(FLOAT16_CACHE);
   }
 
   test("forward gives float32 logits, for the last token or for all", async () => {
