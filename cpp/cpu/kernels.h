@@ -78,6 +78,8 @@ struct Kernels {
 
   void (*widen)(Real real, const void* from, size_t count, float* to);
   void (*narrow)(Real real, const float* from, size_t count, void* to);
+  // Each times its weight, unless `weights` is null.
+  float (*sum_of_squares)(const float* x, const float* weights, int count);
   void (*rms_norm)(const float* x, const float* gain, float eps, int count, float* out);
   // gate = silu(gate) * up, for a multiple of 32 values.
   void (*swiglu)(float* gate, const float* up, size_t count);

@@ -7,10 +7,11 @@ namespace mi::layers {
 SelfAttention::SelfAttention(weights::Loader& loader, const std::string& path, const std::string& norm_path,
                              const AttentionConfig& config)
     : norm_(loader.rms_norm(norm_path, config.hidden, config.eps)), scale_(1 / std::sqrt(float(config.head_dim))) {
-  const auto project = [&](const char* name, int heads) {
-    return loader.linear(path + name, heads * config.head_dim, config.hidden, config.bias, {.after_norm = norm_path});
+  const auto project = [&](const char* name, int heads, bool sensitive = false) {
+    return loader.linear(path + name, heads * config.head_dim, config.hidden, config.bias, {sensitive, {norm_path}});
   };
-  qkv_ = {project(".q_proj", config.heads), project(".k_proj", config.kv_heads), project(".v_proj", config.kv_heads)};
+  qkv_ = {project(".q_proj", config.heads), project(".k_proj", config.kv_heads),
+          project(".v_proj", config.kv_heads, true)};
   output_ = loader.linear(path + ".o_proj", config.hidden, config.heads * config.head_dim, config.bias);
   if (config.head_norms) {
     head_norms_ = {loader.rms_norm(path + ".q_norm", config.head_dim, config.eps),

@@ -58,8 +58,8 @@ class DenseModel : public LanguageModel {
         rope_(std::move(rope)),
         norm_(loader.rms_norm("model.norm", config.mlp.hidden, config.mlp.eps)) {
     const int hidden = config.mlp.hidden;
-    const weights::Usage head{.makes_logits = true, .after_norm = "model.norm"};
-    embed_tokens_ = loader.matrix("model.embed_tokens", config.vocab, hidden, {.makes_logits = config.tied});
+    const weights::Usage head{.sensitive = true, .fed_by = {"model.norm"}};
+    embed_tokens_ = loader.matrix("model.embed_tokens", config.vocab, hidden, {.sensitive = config.tied});
     for (int i = 0; i < config.layers; ++i) {
       const std::string path = join("model.layers.", i);
       blocks_.push_back({{loader, path + ".self_attn", path + ".input_layernorm", config.attention},

@@ -88,7 +88,7 @@ void start_runtime() {
 
 void stop_runtime() {
   for (const mx::Device device : {mx::Device::cpu, mx::Device::gpu}) {
-    if (mx::peek_default_stream(device)) drain({device, {}, true});
+    if (mx::is_available(device) && mx::peek_default_stream(device)) drain({device, {}, true});
   }
   mx::clear_streams();
   cpu::stop_pool();

@@ -13,7 +13,7 @@ mx::array count_of(const mx::array& flags) { return mx::sum(unsigned_of(flags));
 
 // Which tokens have the fewest best keys whose amounts add up to `target`. cpu/sampling.h describes the method.
 mx::array among_best(const mx::array& keys, const mx::array& amounts, mx::array target) {
-  const mx::array base(uint32_t(cpu::kKeyDigits)), zero(0u);
+  const mx::array base(cpu::kKeyDigits, mx::uint32), zero(0u);
   const auto digit_reached = [&](const mx::array& digits, const mx::array& counted) {
     const mx::array histogram = mx::scatter_add_axis(mx::zeros({cpu::kKeyDigits}, mx::uint32), digits, counted, 0);
     const mx::array short_of = mx::less(mx::cumsum(histogram, 0), target);

@@ -71,14 +71,13 @@ mx::array Loader::vector(const std::string& name, int size) {
   return values;
 }
 
-std::vector<float> Loader::importance(const std::string& norm, int size) {
-  const mx::array stored = take(stored_path(norm) + ".weight", {size}).read();
-  std::vector<float> gains(size);
-  backend_.host.kernels->widen(*ops::real_of(stored.dtype()), stored.data<void>(), size, gains.data());
-  float mean = 0;
-  for (float& gain : gains) mean += (gain *= gain) / float(size);
-  const float floor = getenv("MI_FLOOR") ? atof(getenv("MI_FLOOR")) : 0.5;
-  for (float& gain : gains) gain = mean > 0 ? gain / mean + floor : 1;
+Energies Loader::energies_of(const std::string& path, int size) {
+  if (const auto found = transfer_of_.find(path); found != transfer_of_.end())
+    return transfers_[found->second].energies();
+  const mx::array stored = take(stored_path(path) + ".weight", {size}).read();
+  const auto gains = std::make_shared<std::vector<float>>(size);
+  backend_.host.kernels->widen(*ops::real_of(stored.dtype()), stored.data<void>(), size, gains->data());
+  for (float& gain : *gains) gain *= gain;
   return gains;
 }
 
@@ -99,12 +98,14 @@ std::shared_ptr<const ops::Matrix> Loader::matrix(const std::string& path, int o
   } else {
     parts.push_back(take(module + ".weight", {outputs, inputs}));
     stored.real = *ops::real_of(*parts[0].dtype);
-    target = precision_for(quantize_, inputs, usage.makes_logits);
+    target = precision_for(quantize_, inputs, usage.sensitive);
   }
   const auto matrix = std::make_shared<ops::Matrix>(backend_, outputs, inputs, stored, target.bits, target.group);
-  const bool weighted = target.bits && !usage.after_norm.empty();
-  transfers_.emplace_back(matrix, stored, std::move(parts),
-                          weighted ? importance(usage.after_norm, inputs) : std::vector<float>{});
+  std::vector<Energies> sources;
+  for (size_t i = 0; target.bits && i < usage.fed_by.size(); ++i)
+    sources.push_back(energies_of(usage.fed_by[i], inputs));
+  transfer_of_[path] = transfers_.size();
+  transfers_.emplace_back(matrix, stored, std::move(parts), std::move(sources));
   bytes_to_read_ += transfers_.back().stored_bytes();
   weight_bytes_ += matrix->bytes();
   return matrix;
@@ -141,7 +142,7 @@ void Loader::allocate() {
 bool Loader::read_slice() {
   const size_t goal = bytes_read_ + kSliceBytes;
   while (!transfers_.empty() && bytes_read_ < goal) {
-    bytes_read_ += transfers_.front().advance(backend_.host.threads, goal - bytes_read_);
+    bytes_read_ += transfers_.front().advance(backend_.host, goal - bytes_read_);
     if (transfers_.front().done()) transfers_.pop_front();
   }
   return !transfers_.empty();

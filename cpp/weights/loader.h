@@ -12,9 +12,10 @@ namespace mi::weights {
 
 // What a matrix is for, which matters only when it is quantized while loading.
 struct Usage {
-  bool makes_logits = false;
-  // The path of the norm whose output it multiplies. A large gain there marks an input whose weights matter more.
-  std::string after_norm = {};
+  // Its errors cost far more than its size would suggest, so it keeps more bits.
+  bool sensitive = false;
+  // The paths of the norm or the earlier matrices whose outputs, multiplied together, are its input.
+  std::vector<std::string> fed_by = {};
 };
 
 // Hands a model its weights by module path, such as "model.layers.0.mlp.up_proj". While the model is built, each is
@@ -49,7 +50,7 @@ class Loader {
   const StoredTensor& take(const std::string& name, const mx::Shape& shape, std::optional<mx::Dtype> dtype = {},
                            const std::string& detail = "");
   mx::array vector(const std::string& name, int size);
-  std::vector<float> importance(const std::string& norm, int size);
+  Energies energies_of(const std::string& path, int size);
 
   ops::Backend backend_;
   StoredTensors tensors_;
@@ -59,6 +60,8 @@ class Loader {
   std::string body_prefix_ = "model.", head_prefix_;
   std::set<std::string> used_;
   std::deque<Transfer> transfers_;
+  // By path, until the reading starts.
+  std::map<std::string, size_t> transfer_of_;
   size_t bytes_read_ = 0, bytes_to_read_ = 0, weight_bytes_ = 0;
 };
 

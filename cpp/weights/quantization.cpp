@@ -7,8 +7,7 @@
 namespace mi::weights {
 namespace {
 
-// Errors in the last product reach the logits undamped, so it gets more bits than the rest.
-constexpr int kMinLogitBits = 6;
+constexpr int kMinSensitiveBits = 6;
 
 Precision parse(const Json& entry, Precision fallback) {
   if (const std::string mode = entry["mode"].string_or("affine"); mode != "affine") {
@@ -44,10 +43,10 @@ Precision StoredPrecisions::of(const std::string& stored_path, const std::string
               " are quantized, but config.json does not say so. Use the config that came with these weights.");
 }
 
-Precision precision_for(Precision wanted, int inputs, bool makes_logits) {
+Precision precision_for(Precision wanted, int inputs, bool sensitive) {
   const int group = wanted.group ? wanted.group : inputs % 64 == 0 ? 64 : 32;
   if (!wanted.bits || inputs % group) return {};
-  return {makes_logits ? std::max(wanted.bits, kMinLogitBits) : wanted.bits, group};
+  return {sensitive ? std::max(wanted.bits, kMinSensitiveBits) : wanted.bits, group};
 }
 
 }  // namespace mi::weights

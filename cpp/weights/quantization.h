@@ -28,6 +28,6 @@ class StoredPrecisions {
 };
 
 // What to quantize a matrix of floats to while loading. `wanted.group` of 0 leaves the choice open.
-Precision precision_for(Precision wanted, int inputs, bool makes_logits);
+Precision precision_for(Precision wanted, int inputs, bool sensitive);
 
 }  // namespace mi::weights

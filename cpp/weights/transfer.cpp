@@ -7,8 +7,13 @@
 namespace mi::weights {
 
 Transfer::Transfer(std::shared_ptr<ops::Matrix> matrix, ops::Format stored, std::vector<StoredTensor> parts,
-                   std::vector<float> importance)
-    : matrix_(std::move(matrix)), stored_(stored), parts_(std::move(parts)), importance_(std::move(importance)) {}
+                   std::vector<Energies> sources)
+    : matrix_(std::move(matrix)), stored_(stored), parts_(std::move(parts)), sources_(std::move(sources)) {}
+
+Energies Transfer::energies() {
+  if (!energies_) energies_ = std::make_shared<std::vector<float>>(matrix_->outputs(), 1);
+  return energies_;
+}
 
 size_t Transfer::stored_bytes() const {
   size_t bytes = 0;
@@ -16,7 +21,7 @@ size_t Transfer::stored_bytes() const {
   return bytes;
 }
 
-void Transfer::move_panel(int panel) const {
+void Transfer::move_panel(const cpu::Kernels& kernels, int panel) const {
   const int outputs = matrix_->outputs(), first = panel * cpu::kPanel, count = std::min(cpu::kPanel, outputs - first);
   thread_local Block buffer;
   uint8_t* next = buffer.reserve<uint8_t>(stored_bytes() / outputs * count);
@@ -26,17 +31,22 @@ void Transfer::move_panel(int panel) const {
     parts_[i].file->read(parts_[i].offset + first * row_bytes, count * row_bytes, next);
     places[i] = std::exchange(next, next + count * row_bytes);
   }
-  matrix_->fill(panel, {count, matrix_->inputs(), stored_, places[0], places[1], places[2]},
-                importance_.empty() ? nullptr : importance_.data());
+  const cpu::Rows rows{count, matrix_->inputs(), stored_, places[0], places[1], places[2]};
+  const float* importance = importance_.empty() ? nullptr : importance_.data();
+  matrix_->fill(panel, rows, importance);
+  if (energies_ && !stored_.bits) measure_rows(kernels, rows, importance, energies_->data() + first);
 }
 
-size_t Transfer::advance(int threads, size_t budget) {
+size_t Transfer::advance(const cpu::Context& context, size_t budget) {
   const size_t row_bytes = stored_bytes() / matrix_->outputs();
   const int first = next_panel_;
   const int count =
       int(std::min<size_t>(matrix_->packed().panels() - first, ceil_div(budget, row_bytes * cpu::kPanel)));
-  if (first == 0) matrix_->begin_fill();
-  cpu::parallel_for(threads, count, [&](int job) { move_panel(first + job); });
+  if (first == 0) {
+    importance_ = importance_of(sources_);
+    matrix_->begin_fill();
+  }
+  cpu::parallel_for(context.threads, count, [&](int job) { move_panel(*context.kernels, first + job); });
   next_panel_ += count;
   if (done()) matrix_->end_fill();
   return row_bytes * (std::min(next_panel_ * cpu::kPanel, matrix_->outputs()) - first * cpu::kPanel);

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ops/matrix.h"
+#include "weights/importance.h"
 #include "weights/safetensors.h"
 
 namespace mi::weights {
@@ -11,24 +12,29 @@ namespace mi::weights {
 // held in its stored form.
 class Transfer {
  public:
-  // `parts` are the weights, then the scales and biases if `stored` has bits.
+  // `parts` are the weights, then the scales and biases if `stored` has bits. `sources` weight the quantization, and
+  // must be complete by the first call of `advance`.
   Transfer(std::shared_ptr<ops::Matrix> matrix, ops::Format stored, std::vector<StoredTensor> parts,
-           std::vector<float> importance);
+           std::vector<Energies> sources);
 
   ops::Matrix& matrix() const { return *matrix_; }
+  // Of the matrix's rows. They are complete once the transfer is done.
+  Energies energies();
   size_t stored_bytes() const;
   bool done() const { return next_panel_ == matrix_->packed().panels(); }
 
   // Moves about `budget` more bytes, and returns how many.
-  size_t advance(int threads, size_t budget);
+  size_t advance(const cpu::Context& context, size_t budget);
 
  private:
-  void move_panel(int panel) const;
+  void move_panel(const cpu::Kernels& kernels, int panel) const;
 
   std::shared_ptr<ops::Matrix> matrix_;
   ops::Format stored_;
   std::vector<StoredTensor> parts_;
+  std::vector<Energies> sources_;
   std::vector<float> importance_;
+  Energies energies_;
   int next_panel_ = 0;
 };
 

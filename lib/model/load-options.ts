@@ -10,7 +10,7 @@ export interface LoadOptions extends HubOptions {
   /** For loading, and for running on a CPU. Default: the physical cores that the process may use. */
   threads?: number | undefined;
   /**
-   * Quantize while loading; the float model is never held whole. The output layer keeps at least 6 bits, and a matrix
+   * Quantize while loading; the float model is never held whole. The output layer and attention's values keep at least 6 bits, and a matrix
    * whose rows are not whole groups stays as it is. Default: the weights as stored.
    */
   quantize?: Quantize | undefined;

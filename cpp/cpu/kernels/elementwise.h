@@ -29,13 +29,17 @@ void narrow(Real real, const float* from, size_t count, void* to) {
   __builtin_memcpy(bytes + i * width, rest, (count - i) * width);
 }
 
-void rms_norm(const float* x, const float* gain, float eps, int count, float* out) {
-  Floats squares{};
+float sum_of_squares(const float* x, const float* weights, int count) {
+  Floats sum{};
   for (int i = 0; i < count; i += kLanes) {
     const Floats value = load_some(x + i, count - i, 0);
-    squares = fma(value, value, squares);
+    sum = fma(weights ? value * load_some(weights + i, count - i, 0) : value, value, sum);
   }
-  const float scale = 1 / __builtin_sqrtf(sum_of(squares) / float(count) + eps);
+  return sum_of(sum);
+}
+
+void rms_norm(const float* x, const float* gain, float eps, int count, float* out) {
+  const float scale = 1 / __builtin_sqrtf(sum_of_squares(x, nullptr, count) / float(count) + eps);
   for (int i = 0; i < count; i += kLanes) {
     store_some(out + i, count - i, load_some(x + i, count - i, 0) * scale * load_some(gain + i, count - i, 0));
   }

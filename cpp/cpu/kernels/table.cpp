@@ -26,6 +26,7 @@ const Kernels MI_KERNELS = {
     .name = MI_KERNELS_NAME,
     .widen = widen,
     .narrow = narrow,
+    .sum_of_squares = sum_of_squares,
     .rms_norm = rms_norm,
     .swiglu = swiglu,
     .rotate = rotate,
