@@ -1,1 +1,55 @@
-int main() {}
+// Runs the tests whose names contain the argument, or all of them, from the project's folder.
+
+#include <chrono>
+#include <cstdlib>
+#include <iostream>
+
+#include "check.h"
+#include "engine/thread.h"
+
+namespace mi::test {
+namespace {
+
+std::vector<std::pair<std::string, void (*)()>>& tests() {
+  static std::vector<std::pair<std::string, void (*)()>> all;
+  return all;
+}
+
+}  // namespace
+
+bool add_test(const char* name, void (*body)()) {
+  tests().emplace_back(name, body);
+  return true;
+}
+
+}  // namespace mi::test
+
+int main(int argc, char** argv) {
+  using namespace mi::test;
+  // CUDA would otherwise round float32 products to 10 bits.
+  setenv("MLX_ENABLE_TF32", "0", 1);
+  mi::ops::start_runtime();
+  std::cout << "Backends:";
+  for (const auto& backend : tested_backends()) std::cout << ' ' << name_of(backend);
+  std::cout << std::endl;
+
+  int passed = 0, failed = 0;
+  for (const auto& [name, body] : tests()) {
+    if (argc > 1 && !contains(name, argv[1])) continue;
+    const auto started = std::chrono::steady_clock::now();
+    try {
+      body();
+      const auto taken =
+          std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - started);
+      std::cout << "ok    " << name << " (" << taken.count() << " ms)" << std::endl;
+      ++passed;
+    } catch (const std::exception& error) {
+      std::cout << "FAIL  " << name << "\n      " << error.what() << std::endl;
+      ++failed;
+    }
+  }
+  mi::engine::shut_down();
+  mi::ops::stop_runtime();
+  std::cout << passed << " passed, " << failed << " failed" << std::endl;
+  return failed > 0 || passed == 0;
+}

@@ -1,0 +1,178 @@
+#include <cmath>
+
+#include "matrices.h"
+#include "ops/attention.h"
+
+namespace mi::test {
+namespace {
+
+using ops::Format;
+using ops::Real;
+
+const Format kFormats[] = {{0, 0, Real::f32},    {0, 0, Real::f16},   {0, 0, Real::bf16},  {2, 32, Real::f16},
+                           {2, 128, Real::f32},  {3, 64, Real::bf16}, {4, 32, Real::f32},  {4, 64, Real::f16},
+                           {4, 128, Real::bf16}, {5, 64, Real::f16},  {6, 32, Real::bf16}, {6, 128, Real::f16},
+                           {8, 32, Real::f16},   {8, 64, Real::bf16}};
+
+// One chunk, and several with a remainder.
+std::vector<int> depths_for(Format format) {
+  return format.bits ? std::vector{format.group, 1024 + format.group} : std::vector{7, 301};
+}
+
+// Multiples of 1/128 that reach 127/128 in every run of 32, so that rounding them to int8 loses nothing.
+mx::array whole_values(std::mt19937& random, int rows, int depth) {
+  std::vector<float> values(size_t(rows) * depth);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = float(i % depth % 32 == 5 ? 127 : int(random() % 255) - 127) / 128;
+  return mx::array(values.begin(), {rows, depth}, mx::float32);
+}
+
+// The largest rounding error of the backend's arithmetic, relative to a value: 2^-24, or 2^-8 in bfloat16.
+float roundoff(const ops::Backend& backend) { return backend.dtype == mx::float32 ? 0x1p-24f : 0x1p-8f; }
+
+// In float32, errors add up like a random walk along the sum. In bfloat16 the sum is kept in float32, and only the
+// weights and the few results are rounded. Either way, outputs of deviation 1 stay under 6.
+float tolerance(const ops::Backend& backend, int depth) {
+  return 6 * roundoff(backend) * (backend.dtype == mx::float32 ? 8 * std::sqrt(float(depth)) : 3);
+}
+
+std::vector<float> project(const ops::Backend& backend, const std::shared_ptr<ops::Matrix>& matrix,
+                           const mx::array& x) {
+  backend.activate();
+  const mx::array zeros = mx::zeros({x.shape(0), matrix->outputs()}, backend.dtype);
+  return floats_of(ops::project_add(backend, mx::astype(x, backend.dtype), {matrix}, zeros));
+}
+
+TEST("linear: every format matches its twin, for one row, a few and many") {
+  std::mt19937 random(1);
+  for (const Format format : kFormats) {
+    for (const int depth : depths_for(format)) {
+      StoredMatrix stored(random_values(random, {45, depth}, 1 / std::sqrt(float(depth))), format);
+      const mx::array x = whole_values(random, depth < 500 ? 139 : 17, depth);
+      const auto expected = project(twin(), stored.load(twin()), x);
+      for (const auto& backend : tested_backends()) {
+        const auto matrix = stored.load(backend);
+        for (const int rows : {1, 2, 3, 4, 5, 6, 7, 11, x.shape(0)}) {
+          const auto actual = project(backend, matrix, ops::rows_of(x, 0, rows));
+          const float error = largest_difference(actual, {expected.begin(), expected.begin() + rows * 45});
+          CHECK(error <= tolerance(backend, depth), name_of(backend), ' ', describe(format), ' ', rows, 'x', depth,
+                ": ", error);
+        }
+      }
+    }
+  }
+}
+
+TEST("linear: the largest codes times the largest inputs do not overflow") {
+  for (const int bits : {2, 3, 4, 5, 6, 8}) {
+    for (const float sign : {1.0f, -1.0f}) {
+      // Row 0 has the top code everywhere but once in each group, and row 1 has code 0; or the other way round.
+      std::vector<float> weights(2 * 128);
+      for (int i = 0; i < 256; ++i) weights[i] = (i % 64 == 0) == (i < 128) ? 0.0f : 1.0f;
+      StoredMatrix stored(mx::array(weights.begin(), {2, 128}), {bits, 64, Real::f32});
+      for (const auto& backend : kernel_backends()) {
+        for (const int rows : {1, 7}) {
+          const auto sums = project(backend, stored.load(backend), mx::full({rows, 128}, sign));
+          CHECK(largest_difference({sums[0], sums[1]}, {126 * sign, 2 * sign}) < 1e-3f, name_of(backend), ' ', bits);
+        }
+      }
+    }
+  }
+}
+
+TEST("linear: rounding the input to int8 costs no more than it must") {
+  std::mt19937 random(2);
+  const int depth = 512;
+  const mx::array x = random_values(random, {9, depth});
+  for (const int bits : {4, 8}) {
+    StoredMatrix stored(random_values(random, {70, depth}, 1 / std::sqrt(float(depth))), {bits, 64, Real::f16});
+    const auto expected = project(twin(), stored.load(twin()), x);
+    // A span of 64 reaches about 2.6, so its values err by 2.6 / 127 / sqrt(12) = 0.006 each, and so does an output.
+    for (const auto& backend : kernel_backends()) {
+      const float error = largest_difference(project(backend, stored.load(backend), x), expected);
+      CHECK(error < 5 * 0.006f, name_of(backend), ' ', error);
+    }
+  }
+}
+
+TEST("linear: the fused norm, biases, gate and residual match their twins, with formats mixed") {
+  std::mt19937 random(3);
+  const int depth = 128, rows = 8;
+  const mx::array x = random_values(random, {rows, depth}, 3), gain = random_values(random, {depth});
+  const mx::array bias = random_values(random, {37}), residual = random_values(random, {rows, 37});
+  const auto weights = [&](int outputs, Format format) {
+    return StoredMatrix(random_values(random, {outputs, depth}, 1 / std::sqrt(float(depth))), format);
+  };
+  for (const bool quantized : {false, true}) {
+    StoredMatrix a = weights(37, {0, 0, Real::bf16});
+    StoredMatrix b = weights(37, quantized ? Format{4, 64, Real::bf16} : Format{0, 0, Real::f16});
+    StoredMatrix c = weights(70, quantized ? Format{8, 32, Real::bf16} : Format{0, 0, Real::f32});
+    const auto run = [&](const ops::Backend& backend) {
+      const auto typed = [&](const mx::array& values) { return mx::astype(values, backend.dtype); };
+      const auto wa = a.load(backend), wb = b.load(backend), wc = c.load(backend);
+      const ops::RmsNorm norm{typed(gain), 0.25f};
+      auto outputs = ops::norm_project(backend, typed(x), norm, {{wa}, {wb, typed(bias)}, {wc}});
+      // Scaled down to a deviation of about 1.
+      outputs.push_back(ops::norm_swiglu(backend, typed(x), norm, {wa, typed(bias)}, {wb}) * 0.5f);
+      outputs.push_back(ops::project_add(backend, typed(x), {wa, typed(bias)}, typed(residual)) * 0.25f);
+      return floats_of(mx::concatenate(outputs, 1));
+    };
+    const auto expected = run(twin());
+    for (const auto& backend : tested_backends()) {
+      // With a random gain a span reaches about 5, so int8 inputs cost 5 / 127 / sqrt(12) = 0.011 an output.
+      const float allowed = quantized && !backend.plain ? 6 * 0.011f : tolerance(backend, depth);
+      const float error = largest_difference(run(backend), expected);
+      CHECK(error <= allowed, name_of(backend), ' ', error);
+    }
+  }
+}
+
+TEST("linear: a row's bits do not depend on the batch or the threads") {
+  std::mt19937 random(4);
+  for (const Format format : kFormats) {
+    const int depth = depths_for(format).back();
+    StoredMatrix stored(random_values(random, {67, depth}), format);
+    const mx::array x = random_values(random, {140, depth});
+    for (ops::Backend backend : kernel_backends(4)) {
+      const auto matrix = stored.load(backend);
+      const auto whole = project(backend, matrix, x);
+      for (const auto& [first, rows] : {std::pair{0, 1}, {139, 1}, {3, 2}, {70, 5}, {9, 6}, {100, 13}}) {
+        backend.host.threads = 1 + rows % 3;
+        CHECK(project(backend, matrix, ops::rows_of(x, first, rows)) ==
+                  std::vector(whole.begin() + first * 67, whole.begin() + (first + rows) * 67),
+              name_of(backend), ' ', describe(format), ' ', rows);
+      }
+    }
+  }
+}
+
+TEST("linear: a NaN or an infinity in a row spoils that row alone") {
+  std::mt19937 random(5);
+  for (const float bad : {NAN, INFINITY}) {
+    std::vector<float> values = floats_of(random_values(random, {2, 64}));
+    values[40] = bad;
+    for (const int bits : {4, 8}) {
+      StoredMatrix stored(random_values(random, {1, 64}), {bits, 64, Real::f16});
+      for (const auto& backend : kernel_backends()) {
+        const auto out = project(backend, stored.load(backend), mx::array(values.begin(), {2, 64}));
+        CHECK(!std::isfinite(out[0]) && std::isfinite(out[1]), name_of(backend));
+      }
+    }
+  }
+}
+
+TEST("linear: embeddings are the stored weights, in every format") {
+  std::mt19937 random(6);
+  for (const Format format : kFormats) {
+    StoredMatrix stored(random_values(random, {41, format.bits ? 256 : 37}), format);
+    const auto expected = weights_of(twin(), stored.load(twin()));
+    for (const auto& backend : tested_backends()) {
+      // Weights reach 5, and a code times its scale reaches 10.
+      const float error = largest_difference(weights_of(backend, stored.load(backend)), expected);
+      CHECK(error <= 30 * roundoff(backend), name_of(backend), ' ', describe(format), ' ', error);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace mi::test
