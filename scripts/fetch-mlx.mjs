@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { findCmake, findTool, root, run, stop } from "./tools.mjs";
+import { findCmake, findPip, root, run, stop } from "./tools.mjs";
 
 const VERSION = "0.32.5";
 
@@ -39,10 +39,7 @@ export function fetchMlx(target) {
   const folder = join(root, ".cache", "mlx", `${VERSION}-${target}`);
   if (existsSync(folder)) return join(folder, "mlx");
 
-  const pip = findTool("pip, to download MLX", [["python3", "-m", "pip"], ["pip3"], ["pip"]], {
-    linux: "apt install python3-pip",
-    darwin: "brew install python",
-  });
+  const pip = findPip();
   mkdirSync(join(folder, ".."), { recursive: true });
   const staging = mkdtempSync(`${folder}.`);
   process.once("exit", () => rmSync(staging, { recursive: true, force: true }));

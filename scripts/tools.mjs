@@ -1,4 +1,6 @@
 import { spawnSync } from "node:child_process";
+import { availableParallelism, totalmem } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const root = fileURLToPath(new URL("..", import.meta.url));
@@ -33,3 +35,22 @@ export function findTool(what, commands, install) {
 
 export const findCmake = () =>
   findTool("CMake 3.20 or later", [["cmake"]], { linux: "apt install cmake", darwin: "brew install cmake" });
+
+export const findPip = () =>
+  findTool("pip", [["python3", "-m", "pip"], ["pip3"], ["pip"]], {
+    linux: "apt install python3-pip",
+    darwin: "brew install python",
+  });
+
+/** @param {string} name */
+export const bin = (name) => join(root, "node_modules", ".bin", name);
+
+/** A user's compiler may know warnings that ours does not, so only CI makes them errors. */
+export const WERROR = process.env.CI ? "ON" : "OFF";
+
+/** @param {string} folder @param {string[]} targets */
+export function buildTargets(folder, targets) {
+  // One compiler takes up to a gigabyte.
+  const jobs = Math.max(1, Math.min(availableParallelism(), Math.floor(totalmem() / 1.5e9)));
+  run([...findCmake(), "--build", folder, "--parallel", String(jobs), "--target", ...targets]);
+}

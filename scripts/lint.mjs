@@ -1,0 +1,25 @@
+// Checks formatting, lint rules and types. With --write, it formats instead of complaining.
+
+import { execFileSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { bin, findPip, root, run } from "./tools.mjs";
+
+// Versions of clang-format disagree, so it is pinned.
+const CLANG_FORMAT = "clang-format==23.1.5";
+const write = process.argv.includes("--write");
+
+const folder = join(root, ".cache", CLANG_FORMAT.replace("==", "-"));
+if (!existsSync(folder)) run([...findPip(), "install", "--quiet", "--target", folder, CLANG_FORMAT]);
+const listing = execFileSync("git", ["ls-files", "-z", "-co", "--exclude-standard", "*.cpp", "*.h"], { cwd: root });
+const sources = String(listing)
+  .split("\0")
+  .filter((path) => path && existsSync(join(root, path)));
+const clangFormat = join(folder, "clang_format", "data", "bin", "clang-format");
+
+run([clangFormat, ...(write ? ["-i"] : ["--dry-run", "--Werror"]), ...sources], {
+  advice: "Run `npm run lint -- --write`.",
+});
+run([bin("biome"), "check", "--error-on-warnings", ...(write ? ["--write"] : [])]);
+run([bin("tsc"), "--noEmit"]);
+run([bin("tsc"), "--project", "scripts"]);
