@@ -61,11 +61,11 @@ void Runner::drop_cancelled(std::deque<std::shared_ptr<Request>>& requests) {
 
 void Runner::admit() {
   drop_cancelled(active_);
+  drop_cancelled(waiting_);
   while (active_.size() < limits_.max_concurrency && !waiting_.empty()) {
     const std::shared_ptr<Request> request = std::move(waiting_.front());
     waiting_.pop_front();
     try {
-      if (request->cancelled()) throw cancellation();
       request->start(*model_);
       active_.push_back(request);
     } catch (...) {

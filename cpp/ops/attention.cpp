@@ -60,13 +60,8 @@ mx::array BatchAttention::plain(const Segment& segment, int layer, const mx::arr
   const auto rotated = [&](const mx::array& x) {
     return mx::fast::rope(x, shape.dim, false, std::nullopt, 1, segment.position, rope_.periods);
   };
-  const mx::Shape end{1, shape.heads, position + count, shape.dim};
-  const auto append = [&](mx::array& cache, const mx::array& update) {
-    cache = mx::slice_update(cache, update, {0, 0, segment.position, 0}, end);
-    return mx::slice(cache, {0, 0, 0, 0}, end);
-  };
-  const mx::array keys = append(store->keys(layer), rotated(heads_of(k, norms ? &norms->keys : nullptr)));
-  const mx::array values = append(store->values(layer), heads_of(v, nullptr));
+  const mx::array keys = store->write(2 * layer, position, rotated(heads_of(k, norms ? &norms->keys : nullptr)));
+  const mx::array values = store->write(2 * layer + 1, position, heads_of(v, nullptr));
   const mx::array mixed = mx::fast::scaled_dot_product_attention(
       rotated(heads_of(q, norms ? &norms->queries : nullptr)), keys, values, scale, -1, count > 1 ? "causal" : "");
   return mx::reshape(mx::transpose(mixed, {0, 2, 1, 3}), {count, -1});

@@ -8,6 +8,14 @@ namespace {
 // MLX's CUDA attention reuses its prepared kernels for caches that are a multiple of this.
 constexpr int kArrayStep = 256;
 
+// MLX updates an array in place only if nothing else holds its buffer, and a step that is still running does. So the
+// buffer moves to a new array. That is safe because the next step runs later on the same stream, keeps the buffer alive
+// for longer, and writes only positions that the earlier one does not read.
+mx::array sole_owner(const mx::array& cache) {
+  if (cache.status() == mx::array::Status::unscheduled || !cache.flags().row_contiguous || cache.offset()) return cache;
+  return mx::array(std::move(*cache.data_shared_ptr()), cache.shape(), cache.dtype());
+}
+
 }  // namespace
 
 size_t KvStore::bytes_per_token(const Backend& backend, KvShape shape) {
@@ -34,6 +42,12 @@ void KvStore::reserve(int positions) {
     while (int(pages_.size()) * cpu::kPage < capacity) pages_.push_back(std::make_shared<Block>(shape_.bytes()));
   }
   capacity_ = capacity;
+}
+
+mx::array KvStore::write(int part, int position, const mx::array& update) {
+  const mx::Shape end{1, shape_.heads, position + update.shape(2), shape_.dim};
+  arrays_[part] = mx::slice_update(sole_owner(arrays_[part]), update, {0, 0, position, 0}, end);
+  return mx::slice(arrays_[part], {0, 0, 0, 0}, end);
 }
 
 void KvStore::release() {

@@ -12,8 +12,8 @@ namespace mi::ops {
 using KvShape = cpu::PageShape;
 
 // Room for one sequence's keys and values in every layer, in the form that the backend's attention reads. For our
-// kernels that is pages, which are written in place and never move. For stock MLX it is an array a layer, of which the
-// store holds the only reference, so that MLX updates it in place too.
+// kernels that is pages, which are written in place and never move. For stock MLX it is two arrays a layer,
+// which are updated in place too.
 class KvStore {
  public:
   KvStore(const Backend& backend, KvShape shape) : backend_(backend), shape_(shape) {}
@@ -26,9 +26,11 @@ class KvStore {
 
   KvShape shape() const { return shape_; }
   const std::vector<std::shared_ptr<Block>>& pages() const { return pages_; }
-  // [1, heads, capacity, dim]
-  mx::array& keys(int layer) { return arrays_[2 * layer]; }
-  mx::array& values(int layer) { return arrays_[2 * layer + 1]; }
+
+  // For stock MLX: writes [1, heads, count, dim] from `position` on, and returns everything up to its end. `part` is
+  // twice the layer for keys, and one more for values.
+  mx::array write(int part, int position, const mx::array& update);
+  const std::vector<mx::array>& arrays() const { return arrays_; }
 
  private:
   Backend backend_;

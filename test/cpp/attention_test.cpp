@@ -100,7 +100,7 @@ TEST("attention: a token's bits do not depend on the steps or the threads") {
 }
 
 TEST("attention: steps queued one behind another do not copy the cache") {
-  for (const auto& backend : tested_backends()) {
+  for (const auto& backend : all_backends()) {
     backend.activate();
     const ops::KvShape shape{1, 8, 64};
     const ops::Rope rope(std::vector<float>(32, 0.1f), 1);
@@ -113,7 +113,7 @@ TEST("attention: steps queued one behind another do not copy the cache") {
       return out;
     };
     const auto place = [&]() -> const void* {
-      return backend.plain ? store.keys(0).buffer().ptr() : store.pages()[0]->data();
+      return backend.plain ? store.arrays()[0].buffer().ptr() : store.pages()[0]->data();
     };
 
     mx::array previous = step(0);

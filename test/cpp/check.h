@@ -11,7 +11,14 @@
 
 namespace mi::test {
 
-bool add_test(const char* name, void (*body)());
+bool add_test(std::string name, std::function<void()> body);
+
+// A test for each of the cases, with `label(case)` at the end of its name.
+template <class Cases, class Label, class Body>
+bool add_tests(const std::string& name, const Cases& cases, Label label, Body body) {
+  for (const auto& each : cases) add_test(join(name, " [", label(each), ']'), [=] { body(each); });
+  return true;
+}
 
 #define MI_CONCAT2(a, b) a##b
 #define MI_CONCAT(a, b) MI_CONCAT2(a, b)

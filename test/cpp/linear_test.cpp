@@ -43,25 +43,26 @@ std::vector<float> project(const ops::Backend& backend, const std::shared_ptr<op
   return floats_of(ops::project_add(backend, mx::astype(x, backend.dtype), {matrix}, zeros));
 }
 
-TEST("linear: every format matches its twin, for one row, a few and many") {
+void check_format(Format format) {
   std::mt19937 random(1);
-  for (const Format format : kFormats) {
-    for (const int depth : depths_for(format)) {
-      StoredMatrix stored(random_values(random, {45, depth}, 1 / std::sqrt(float(depth))), format);
-      const mx::array x = whole_values(random, depth < 500 ? 139 : 17, depth);
-      const auto expected = project(twin(), stored.load(twin()), x);
-      for (const auto& backend : tested_backends()) {
-        const auto matrix = stored.load(backend);
-        for (const int rows : {1, 2, 3, 4, 5, 6, 7, 11, x.shape(0)}) {
-          const auto actual = project(backend, matrix, ops::rows_of(x, 0, rows));
-          const float error = largest_difference(actual, {expected.begin(), expected.begin() + rows * 45});
-          CHECK(error <= tolerance(backend, depth), name_of(backend), ' ', describe(format), ' ', rows, 'x', depth,
-                ": ", error);
-        }
+  for (const int depth : depths_for(format)) {
+    StoredMatrix stored(random_values(random, {45, depth}, 1 / std::sqrt(float(depth))), format);
+    const mx::array x = whole_values(random, depth < 500 ? 139 : 17, depth);
+    const auto expected = project(twin(), stored.load(twin()), x);
+    for (const auto& backend : tested_backends()) {
+      const auto matrix = stored.load(backend);
+      for (const int rows : {1, 2, 3, 4, 5, 6, 7, 11, x.shape(0)}) {
+        const auto actual = project(backend, matrix, ops::rows_of(x, 0, rows));
+        const float error = largest_difference(actual, {expected.begin(), expected.begin() + rows * 45});
+        CHECK(error <= tolerance(backend, depth), name_of(backend), ' ', describe(format), ' ', rows, 'x', depth, ": ",
+              error);
       }
     }
   }
 }
+
+const bool formats =
+    add_tests("linear: matches its twin for one row, a few and many", kFormats, describe, check_format);
 
 TEST("linear: the largest codes times the largest inputs do not overflow") {
   for (const int bits : {2, 3, 4, 5, 6, 8}) {

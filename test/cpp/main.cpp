@@ -10,14 +10,14 @@
 namespace mi::test {
 namespace {
 
-std::vector<std::pair<std::string, void (*)()>>& tests() {
-  static std::vector<std::pair<std::string, void (*)()>> all;
+std::vector<std::pair<std::string, std::function<void()>>>& tests() {
+  static std::vector<std::pair<std::string, std::function<void()>>> all;
   return all;
 }
 
 }  // namespace
 
-bool add_test(const char* name, void (*body)()) {
+bool add_test(std::string name, std::function<void()> body) {
   tests().emplace_back(name, body);
   return true;
 }

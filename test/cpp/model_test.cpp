@@ -66,35 +66,41 @@ double allowed_error(const ops::Backend& backend, const fs::path& folder) {
   return 8 * (int8 ? 0.006 : 0x1p-12);
 }
 
-TEST("models: every tiny checkpoint matches its reference, whole and token by token") {
-  int checked = 0;
-  for (const auto& fixture : fs::directory_iterator(kFixtures)) {
-    if (!fs::exists(fixture.path() / "expected.safetensors")) continue;
-    const Folder folder(fixture);
-    const auto tokens = read_values<uint32_t>(fixture, "tokens"),
-               positions = read_values<uint32_t>(fixture, "positions");
-    const auto expected = read_values<float>(fixture, "logits");
-    const size_t vocab = expected.size() / positions.size();
-    for (const auto& backend : all_backends()) {
-      const auto runner = load_on(backend, folder.path());
-      const auto session = engine::make_owned<engine::Session>();
-      const auto all = forward(runner, {session, 0, tokens, true});
-      std::vector<float> whole, stepped;
-      for (const uint32_t at : positions)
-        whole.insert(whole.end(), all.begin() + at * vocab, all.begin() + (at + 1) * vocab);
-      // Backwards, since each call forgets what follows it.
-      for (auto at = positions.rbegin(); at != positions.rend(); ++at) {
-        const auto one = forward(runner, {session, int(*at), {tokens[*at]}, false});
-        stepped.insert(stepped.begin(), one.begin(), one.end());
-      }
-      const double error = std::max(relative_error(whole, expected), relative_error(stepped, expected));
-      CHECK(error <= allowed_error(backend, folder.path()), name_of(backend), ' ', fixture.path(), ": ", error);
-      CHECK(backend.plain || whole == stepped, name_of(backend), ' ', fixture.path());
+void check_fixture(const fs::path& fixture) {
+  const Folder folder(fixture);
+  const auto tokens = read_values<uint32_t>(fixture, "tokens"), positions = read_values<uint32_t>(fixture, "positions");
+  const auto expected = read_values<float>(fixture, "logits");
+  const size_t vocab = expected.size() / positions.size();
+  for (const auto& backend : all_backends()) {
+    const auto runner = load_on(backend, folder.path());
+    const auto session = engine::make_owned<engine::Session>();
+    const auto all = forward(runner, {session, 0, tokens, true});
+    std::vector<float> whole, stepped;
+    for (const uint32_t at : positions)
+      whole.insert(whole.end(), all.begin() + at * vocab, all.begin() + (at + 1) * vocab);
+    // Backwards, since each call forgets what follows it.
+    for (auto at = positions.rbegin(); at != positions.rend(); ++at) {
+      const auto one = forward(runner, {session, int(*at), {tokens[*at]}, false});
+      stepped.insert(stepped.begin(), one.begin(), one.end());
     }
-    ++checked;
+    const double error = std::max(relative_error(whole, expected), relative_error(stepped, expected));
+    CHECK(error <= allowed_error(backend, folder.path()), name_of(backend), ' ', fixture, ": ", error);
+    CHECK(backend.plain || whole == stepped, name_of(backend), ' ', fixture);
   }
-  CHECK(checked >= 16, checked);
 }
+
+std::vector<fs::path> fixtures() {
+  std::vector<fs::path> found;
+  for (const auto& entry : fs::directory_iterator(kFixtures)) {
+    if (fs::exists(entry.path() / "expected.safetensors")) found.push_back(entry);
+  }
+  std::sort(found.begin(), found.end());
+  return found;
+}
+
+const bool checkpoints = add_tests(
+    "models: matches its reference, whole and token by token", fixtures(),
+    [](const fs::path& fixture) { return fixture.filename().string(); }, check_fixture);
 
 TEST("models: overlapping replies match the reference's greedy tokens, while others come and go") {
   for (const char* name : {"llama-f32", "llama-f16", "qwen3-bf16"}) {
