@@ -3,6 +3,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    globalSetup: "test/compile.ts",
     // The kernels use every core, and some tests watch the event loop.
     fileParallelism: false,
     testTimeout: 120_000,

@@ -1,7 +1,8 @@
 import { runInNewContext } from "node:vm";
 import { describe, expect, test } from "vitest";
 import { loadModel, type Message } from "../../lib/index.js";
-import { checkpoint, collect, failure, lastLogits, open, share, VOCAB } from "./support.js";
+import { failure } from "../support.js";
+import { checkpoint, collect, lastLogits, open, share, VOCAB } from "./support.js";
 
 const folder = checkpoint("llama-f32");
 const model = await share(folder);

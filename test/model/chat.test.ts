@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import type { Message } from "../../lib/index.js";
-import { begin, collect, drain, ENDLESS, failure, roomy, share } from "./support.js";
+import { failure } from "../support.js";
+import { begin, collect, drain, ENDLESS, roomy, share } from "./support.js";
 
 const model = await share(roomy());
 const short = { maxTokens: 6, ignoreEos: true };

@@ -1,7 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import { onTestFinished } from "vitest";
-import { ROOT } from "./support.js";
+import { ROOT } from "../support.js";
 
 export interface Outcome {
   /** The exit code, or the signal that ended the process. */

@@ -1,7 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { loadModel } from "../../lib/index.js";
-import { begin, checkpoint, ENDLESS, failure, open, roomy, seeded } from "./support.js";
+import { failure, seeded } from "../support.js";
+import { begin, checkpoint, ENDLESS, open, roomy } from "./support.js";
 
 const prompt = Uint32Array.of(1, 2, 3);
 const short = { maxTokens: 4, ignoreEos: true };

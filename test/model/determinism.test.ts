@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { allLogits, checkpoint, lastLogits, logSoftmax, open, seeded, VOCAB } from "./support.js";
+import { seeded } from "../support.js";
+import { allLogits, checkpoint, lastLogits, logSoftmax, open, VOCAB } from "./support.js";
 
 const { below } = seeded(1);
 const randomTokens = (length: number) => Uint32Array.from({ length }, () => below(VOCAB));

@@ -1,8 +1,9 @@
 import { pbkdf2 } from "node:crypto";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { failure, SMOLLM } from "../support.js";
 import { cleanExit, runScript } from "./child.js";
-import { begin, checkpoint, collect, drain, ENDLESS, failure, open, roomy, SMOLLM, VOCAB } from "./support.js";
+import { begin, checkpoint, collect, drain, ENDLESS, open, roomy, VOCAB } from "./support.js";
 
 const disposed = failure("DISPOSED", "model");
 

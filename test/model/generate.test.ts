@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { type Message, systemInfo } from "../../lib/index.js";
-import { checkpoint, collect, dictate, EOS, failure, open, share, VOCAB } from "./support.js";
+import { failure } from "../support.js";
+import { checkpoint, collect, dictate, EOS, open, share, VOCAB } from "./support.js";
 
 const folder = checkpoint("llama-f32");
 const model = await share(folder);

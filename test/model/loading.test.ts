@@ -2,7 +2,8 @@ import { rmSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { type HubOptions, loadModel, Tensor } from "../../lib/index.js";
-import { allLogits, checkpoint, configOf, editWeights, failure, newFolder, open, SMOLLM } from "./support.js";
+import { failure, SMOLLM } from "../support.js";
+import { allLogits, checkpoint, configOf, editWeights, newFolder, open } from "./support.js";
 
 const tokens = Uint32Array.from({ length: 40 }, (_, i) => 7 * i);
 const logitsOf = async (folder: string) => allLogits(await open(folder), tokens);

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { Tensor } from "../../lib/index.js";
-import { checkpoint, editWeights, failure, lastLogits, open } from "./support.js";
+import { failure } from "../support.js";
+import { checkpoint, editWeights, lastLogits, open } from "./support.js";
 
 const nonFinite = failure("NON_FINITE", /NaN/);
 const short = { maxTokens: 8, ignoreEos: true };

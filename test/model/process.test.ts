@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
+import { ROOT, SMOLLM } from "../support.js";
 import { cleanExit, runScript, script, startNode } from "./child.js";
-import { ROOT, roomy, SMOLLM } from "./support.js";
+import { roomy } from "./support.js";
 
 const folder = roomy();
 

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import type { Model, Quantize } from "../../lib/index.js";
-import { allLogits, checkpoint, failure, open, referenceOf, relativeError, share } from "./support.js";
+import { failure } from "../support.js";
+import { allLogits, checkpoint, open, referenceOf, relativeError, share } from "./support.js";
 import { INT8_INPUTS } from "./tolerances.js";
 
 const folder = checkpoint("llama-f32");

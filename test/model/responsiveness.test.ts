@@ -1,6 +1,7 @@
 import { setImmediate, setTimeout } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { collect, SMOLLM, share } from "./support.js";
+import { SMOLLM } from "../support.js";
+import { collect, share } from "./support.js";
 
 const model = await share(SMOLLM, { maxConcurrency: 4 });
 

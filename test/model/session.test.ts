@@ -1,6 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { checkpoint, failure, lastLogits, open, referenceOf, relativeError, roomy, share, VOCAB } from "./support.js";
+import { failure } from "../support.js";
+import { checkpoint, lastLogits, open, referenceOf, relativeError, roomy, share, VOCAB } from "./support.js";
 import { FLOAT16_CACHE } from "./tolerances.js";
 
 const { tokens } = await referenceOf("llama-f32");

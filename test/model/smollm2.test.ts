@@ -2,7 +2,8 @@ import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { download, type Message, type Model, Tensor } from "../../lib/index.js";
-import { allLogits, collect, logSoftmax, newFolder, open, ROOT, SMOLLM, share } from "./support.js";
+import { ROOT, SMOLLM } from "../support.js";
+import { allLogits, collect, logSoftmax, newFolder, open, share } from "./support.js";
 
 interface Case {
   name: string;

@@ -1,6 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { begin, collect, dictate, drain, ENDLESS, failure, roomy, share } from "./support.js";
+import { failure } from "../support.js";
+import { begin, collect, dictate, drain, ENDLESS, roomy, share } from "./support.js";
 
 // With one slot and no queue, a call succeeds only if no other is running.
 const ONE_SLOT = { maxConcurrency: 1, maxQueue: 0 };

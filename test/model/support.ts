@@ -1,26 +1,9 @@
 import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, expect, onTestFinished, vi } from "vitest";
+import { afterAll, onTestFinished, vi } from "vitest";
 import { loadModel, type Model, type ModelOptions, type ReplyEvent, type Session, Tensor } from "../../lib/index.js";
-
-export const ROOT = join(__dirname, "../..");
-export const SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct";
-
-export const failure = (code: string, message: RegExp | string) => ({
-  name: "InferenceError",
-  code,
-  message: typeof message === "string" ? expect.stringContaining(message) : expect.stringMatching(message),
-});
-
-export function seeded(seed: number) {
-  let state = seed;
-  const below = (bound: number) => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return Math.floor((state / 2 ** 32) * bound);
-  };
-  return { below };
-}
+import { ROOT } from "../support.js";
 
 /** Written by scripts/oracles/checkpoints.py. */
 const FIXTURES = join(ROOT, "test/fixtures/models");

@@ -2,7 +2,7 @@
 
 import { expect } from "vitest";
 import { Tensor } from "../../lib/index.js";
-import { seeded } from "../model/support.js";
+import { seeded } from "../support.js";
 
 export interface Plain {
   shape: number[];

@@ -4,7 +4,8 @@ import { runInNewContext } from "node:vm";
 import { describe, expect, test } from "vitest";
 import { type DType, Tensor } from "../../lib/index.js";
 import { cleanExit, runScript, startNode } from "../model/child.js";
-import { failure, newFolder } from "../model/support.js";
+import { newFolder } from "../model/support.js";
+import { failure } from "../support.js";
 import { listOf } from "./reference.js";
 
 const SAMPLES: [DType, number[], Awaited<ReturnType<Tensor["data"]>>][] = [

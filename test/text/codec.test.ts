@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { loadCodec, type Message } from "../../lib/text/index.js";
-import { expected, failure, folderOf, open, readFixture, variant } from "./support.js";
+import { failure } from "../support.js";
+import { expected, folderOf, open, readFixture, variant } from "./support.js";
 
 const qwen = expected.tokenizers.qwen3;
 const withTemplate = (template: string, name = "qwen3") => open(variant(name, { "chat_template.jinja": template }));

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { StopMatcher } from "../../lib/text/index.js";
-import { seeded } from "./support.js";
+import { seeded } from "../support.js";
 
 function run(stops: string[], chunks: string[]) {
   const matcher = new StopMatcher(stops);

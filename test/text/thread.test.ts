@@ -2,7 +2,8 @@ import { spawnSync } from "node:child_process";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { FIXTURES, failure, folderOf, open, ROOT, readFixture, SMOLLM, variant } from "./support.js";
+import { failure, ROOT, SMOLLM } from "../support.js";
+import { FIXTURES, folderOf, open, readFixture, variant } from "./support.js";
 
 const QWEN = join(FIXTURES, "qwen3");
 const LONG = "the model answers ".repeat(500_000);

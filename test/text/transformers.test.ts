@@ -3,7 +3,8 @@ import { Tokenizer } from "tokenizers";
 import { afterEach, beforeAll, describe, expect, test, vi } from "vitest";
 import type { Codec } from "../../lib/text/index.js";
 import { compile } from "../../lib/text/jinja.js";
-import { expected, failure, folderOf, open, SMOLLM, seeded } from "./support.js";
+import { failure, SMOLLM, seeded } from "../support.js";
+import { expected, folderOf, open } from "./support.js";
 
 describe.each(Object.entries(expected.tokenizers))("%s", (name, reference) => {
   let codec: Codec;
