@@ -55,7 +55,7 @@ function(add_kernels name table)
   add_library(kernels_${name} OBJECT cpp/cpu/kernels/table.cpp)
   target_include_directories(kernels_${name} PRIVATE cpp)
   target_compile_definitions(kernels_${name} PRIVATE MI_SIMD_${upper} MI_KERNELS=${table} MI_KERNELS_NAME="${name}")
-  target_compile_options(kernels_${name} PRIVATE -O3 ${ARGN})
+  target_compile_options(kernels_${name} PRIVATE -O3 -falign-loops=64 ${ARGN})
   target_sources(core PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
 endfunction()
 

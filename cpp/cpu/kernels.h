@@ -40,7 +40,7 @@ struct Panel {
 constexpr int kRowBlock = 6;
 
 // Input for a quantized product is rounded to int8 in spans of 32 or 64 values. A block of up to kRowBlock rows is
-//   for each span: [run][row][32] int8, then [row] SpanInfo
+//   for each span: [step][row][4] int8, then [row] SpanInfo
 // For a panel of floats it is, for each chunk of kFloatChunk inputs, [row][chunk] floats.
 constexpr int kMaxSpan = 64;
 struct SpanInfo {
@@ -55,7 +55,7 @@ constexpr int kNarrowBits = 4;
 
 // A product keeps this many inputs of one panel in the first-level cache while all the rows pass by.
 constexpr int kCodeChunk = 512;
-constexpr int kFloatChunk = 128;
+constexpr int kFloatChunk = 256;
 constexpr size_t kProductScratch = 32 << 10;
 
 // One head's keys and values for 128 positions, in float16. `padded` is the head size rounded up to 32.

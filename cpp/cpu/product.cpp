@@ -1,6 +1,7 @@
 #include "cpu/product.h"
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "base/block.h"
@@ -23,6 +24,18 @@ int span_of(Format format) { return std::min(format.group, kMaxSpan); }
 
 bool same_encoding(Format a, Format b) {
   return span_of(a) == span_of(b) && (a.bits <= kNarrowBits) == (b.bits <= kNarrowBits);
+}
+
+inline __attribute__((always_inline)) void store_tile(float (*tile)[kPanel], int rows, int columns,
+                                                      const float* __restrict residual, float* __restrict out,
+                                                      size_t stride) {
+  for (int row = 0; row < rows; ++row) {
+    if (residual) {
+      for (int i = 0; i < columns; ++i) out[row * stride + i] = tile[row][i] + residual[row * stride + i];
+    } else {
+      std::memcpy(out + row * stride, tile[row], columns * sizeof(float));
+    }
+  }
 }
 
 class ProductRun {
@@ -80,14 +93,12 @@ class ProductRun {
 
     const Projection& projection = product_.projections[index];
     const size_t outputs = projection.matrix.outputs;
+    const size_t at = first * outputs + size_t(panel) * kPanel;
+    const float* residual = product_.residual ? product_.residual + at : nullptr;
     const int columns = columns_of(projection, panel);
-    for (int row = 0; row < rows; ++row) {
-      const size_t at = (first + row) * outputs + size_t(panel) * kPanel;
-      if (product_.residual) {
-        for (int i = 0; i < columns; ++i) tile[row][i] += product_.residual[at + i];
-      }
-      std::copy_n(tile[row], columns, projection.out + at);
-    }
+    // With a constant width, the usual case needs no loop or call for each row.
+    columns == kPanel ? store_tile(tile, rows, kPanel, residual, projection.out + at, outputs)
+                      : store_tile(tile, rows, columns, residual, projection.out + at, outputs);
   }
 
  private:

@@ -12,7 +12,7 @@ MI_INLINE int span_of(Format format) { return lesser(format.group, kMaxSpan); }
 MI_INLINE size_t span_bytes(int span, int rows) { return rows * (span + sizeof(SpanInfo)); }
 
 template <int Span>
-MI_INLINE SpanInfo encode_span(const float* x, bool narrow, uint8_t* runs, size_t run_stride) {
+MI_INLINE SpanInfo encode_span(const float* x, bool narrow, uint8_t* steps, size_t stride) {
   constexpr int Vectors = Span / kLanes;
   // Magnitudes are compared as integers, which ranks NaN highest and so passes it on to the scale.
   Ints largest{};
@@ -27,9 +27,7 @@ MI_INLINE SpanInfo encode_span(const float* x, bool narrow, uint8_t* runs, size_
   }
   uint8_t bytes[kMaxSpan];
   MI_UNROLL for (int v = 0; v < Vectors; v += 4) store(bytes + v * kLanes, to_bytes(rounded + v));
-  MI_UNROLL for (int run = 0; run < Span / kRun; ++run) {
-    __builtin_memcpy(runs + run * run_stride, bytes + run * kRun, kRun);
-  }
+  MI_UNROLL for (int step = 0; step < Span / 4; ++step) __builtin_memcpy(steps + step * stride, bytes + 4 * step, 4);
   if (!(top < kInfinity)) return {top - top, 0, 0, 0};
 
   int even = 0, odd = 0;
@@ -41,22 +39,33 @@ MI_INLINE SpanInfo encode_span(const float* x, bool narrow, uint8_t* runs, size_
 void encode_codes(const float* x, int depth, Format format, int row, int rows, uint8_t* block) {
   with_one_of<kMaxSpan, kRun>(span_of(format), [&](auto span) {
     for (int k = 0; k < depth; k += span.value, block += span_bytes(span.value, rows)) {
-      const SpanInfo info = encode_span<span.value>(x + k, format.bits <= kNarrowBits, block + row * kRun, rows * kRun);
+      const SpanInfo info = encode_span<span.value>(x + k, format.bits <= kNarrowBits, block + 4 * row, 4 * rows);
       store(block + rows * span.value + row * sizeof info, info);
     }
   });
 }
 
+// GCC's merging of variables leaves two copies of each sum alive around the inner loop, and so spills half of them.
+#ifdef __clang__
+#define MI_SEPARATE_VARIABLES
+#else
+#define MI_SEPARATE_VARIABLES __attribute__((optimize("no-tree-coalesce-vars", "fp-contract=off")))
+#endif
+
 // Adds to out[Rows][32]. `Bits` is the width in memory; `Narrow` is that of the codes before any unpacking.
 template <int Bits, bool Narrow, int Rows, bool Prefetch>
-__attribute__((noinline)) void multiply_code_block(const Panel& panel, const uint8_t* input, float* out) {
+__attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const Panel& panel, const uint8_t* input,
+                                                                         float* out) {
   using D = Dot<Narrow>;
   constexpr int Vectors = vectors_for(Rows, D::kVectors);
+  // Steps in the inner loop, which must take whole words. Much longer code falls out of the processor's cache of
+  // decoded instructions, and runs a third slower.
+  constexpr int kUnrolled = Bits >= 4 && Bits == widest_plane(Bits) && Rows > 2 ? 4 : kSteps;
   const Format format = panel.format;
   const int span = span_of(format), width = bytes_of(format.real);
   const uint8_t *header = nullptr, *codes = panel.data;
 
-  for (int k = 0; k < panel.depth; k += span) {
+  for (int k = 0, depth = panel.depth; k < depth; k += span) {
     if ((k & (format.group - 1)) == 0) {
       header = codes;
       codes += header_bytes(format);
@@ -72,30 +81,29 @@ __attribute__((noinline)) void multiply_code_block(const Panel& panel, const uin
       MI_UNROLL for (int r = 0; r < Rows; ++r) {
         MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = splat(info[r].start);
       }
-      const uint8_t *run = codes + 4 * column, *values = input;
+      const uint8_t *words = codes + 4 * column, *values = input;
       do {
-        if constexpr (Prefetch) {
-          if (4 * column % 64 == 0) {
-            MI_UNROLL for (int word = 0; word < Bits; ++word) {
+        MI_UNROLL for (int step = 0; step < kUnrolled; ++step) {
+          if constexpr (Prefetch) {
+            MI_UNROLL for (int word = step * Bits / 8; word < (step + 1) * Bits / 8; ++word) {
               MI_UNROLL for (size_t line = 0; line < Vectors * sizeof(Words); line += 64) {
-                prefetch(run + word * kStepBytes + line + kPrefetchBytes);
+                prefetch(words + word * kStepBytes + line + kPrefetchBytes);
               }
             }
           }
-        }
-        MI_UNROLL for (int step = 0; step < kSteps; ++step) {
           decltype(D::prepare(Words{})) w[Vectors];
           MI_UNROLL for (int v = 0; v < Vectors; ++v) {
-            w[v] = D::prepare(read_step<Bits, Words>(run + v * sizeof(Words), step));
+            w[v] = D::prepare(read_step<Bits, Words>(words + v * sizeof(Words), step));
           }
           MI_UNROLL for (int r = 0; r < Rows; ++r) {
-            const Ints x = splat(load<int32_t>(values + r * kRun + 4 * step));
+            const Ints x = splat(load<int32_t>(values + 4 * (step * Rows + r)));
             MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = D::add(sums[r][v], w[v], x);
           }
+          if constexpr (Rows > 1) forget_memory();
         }
-        run += Bits * kStepBytes;
-        values += Rows * kRun;
-      } while (run < end);
+        words += kUnrolled * Bits / 8 * kStepBytes;
+        values += 4 * kUnrolled * Rows;
+      } while (words < end);
 
       MI_UNROLL for (int v = 0; v < Vectors; ++v) {
         const int at = column + v * kLanes;
@@ -107,6 +115,7 @@ __attribute__((noinline)) void multiply_code_block(const Panel& panel, const uin
           const Floats sum = fma(to_floats(D::finish(sums[r][v])), scale * info[r].scale, load<Floats>(total));
           store(total, fma(centre, splat(info[r].sum), sum));
         }
+        forget_memory();
       }
     }
     codes = end;

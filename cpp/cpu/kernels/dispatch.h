@@ -42,8 +42,11 @@ constexpr int vectors_for(int rows, int for_full_block) {
   return vectors < kPanelVectors ? vectors : kPanelVectors;
 }
 
+// Emits nothing. It stops the compiler from keeping loaded values for later, which it would spill along with the sums.
+MI_INLINE void forget_memory() { asm volatile("" ::: "memory"); }
+
 // How far ahead of a product its weights are prefetched.
-constexpr size_t kPrefetchBytes = 2048;
+constexpr size_t kPrefetchBytes = 1024;
 
 MI_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 3); }
 

@@ -20,14 +20,9 @@ MI_INLINE Ints to_bytes(const Ints* x) {
   return (Ints)_mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
-// Keeps the compiler from turning a chain of sums into a tree, which needs more registers than there are.
-MI_INLINE Ints settled(__m256i sum) {
-  asm("" : "+x"(sum));
-  return (Ints)sum;
-}
-
 MI_INLINE __m256i add_pairs(__m256i x) { return _mm256_madd_epi16(x, _mm256_set1_epi16(1)); }
 
+// The sums are added in assembly, or GCC would turn each chain into a tree, which needs more registers than there are.
 template <bool Narrow>
 struct Dot;
 
@@ -41,7 +36,9 @@ struct Dot<true> {
   }
   static MI_INLINE Words prepare(Words codes) { return codes; }
   static MI_INLINE Ints add(Ints sum, Words codes, Ints values) {
-    return settled(_mm256_add_epi16((__m256i)sum, _mm256_maddubs_epi16((__m256i)codes, (__m256i)values)));
+    const __m256i pairs = _mm256_maddubs_epi16((__m256i)codes, (__m256i)values);
+    asm volatile("vpaddw %2, %1, %0" : "=x"(sum) : "x"(sum), "x"(pairs));
+    return sum;
   }
   static MI_INLINE Ints finish(Ints sum) { return (Ints)add_pairs((__m256i)sum); }
 };
@@ -60,7 +57,8 @@ struct Dot<false> {
   }
   static MI_INLINE Ints add(Ints sum, Centred codes, Ints values) {
     const __m256i pairs = _mm256_maddubs_epi16(codes.magnitude, _mm256_sign_epi8((__m256i)values, codes.sign));
-    return settled(_mm256_add_epi32((__m256i)sum, add_pairs(pairs)));
+    asm volatile("vpaddd %2, %1, %0" : "=x"(sum) : "x"(sum), "x"(add_pairs(pairs)));
+    return sum;
   }
   static MI_INLINE Ints finish(Ints sum) { return sum; }
 };
