@@ -7,11 +7,17 @@
 namespace mi::ops {
 namespace {
 
+mx::array plain_product(const mx::array& x, const Matrix& matrix) {
+  const auto& w = matrix.arrays();
+  const auto [bits, group, real] = matrix.format();
+  if (!bits) return mx::matmul(x, mx::transpose(w[0]));
+  // For rows of a single group, MLX 0.32.5 has a kernel for Hopper cards that gives wrong results or fails to launch.
+  if (matrix.inputs() == group) return mx::matmul(x, mx::transpose(mx::dequantize(w[0], w[1], w[2], group, bits)));
+  return mx::quantized_matmul(x, w[0], w[1], w[2], true, group, bits);
+}
+
 mx::array plain_linear(const mx::array& x, const Linear& layer) {
-  const auto& w = layer.weight->arrays();
-  const Format format = layer.weight->format();
-  const mx::array y = format.bits ? mx::quantized_matmul(x, w[0], w[1], w[2], true, format.group, format.bits)
-                                  : mx::matmul(x, mx::transpose(w[0]));
+  const mx::array y = plain_product(x, *layer.weight);
   return layer.bias ? y + *layer.bias : y;
 }
 
