@@ -7,17 +7,11 @@
 namespace mi::ops {
 namespace {
 
-mx::array plain_product(const mx::array& x, const Matrix& matrix) {
-  const auto& w = matrix.arrays();
-  const auto [bits, group, real] = matrix.format();
-  if (!bits) return mx::matmul(x, mx::transpose(w[0]));
-  // For rows of a single group, MLX 0.32.5 has a kernel for Hopper cards that gives wrong results or fails to launch.
-  if (matrix.inputs() == group) return mx::matmul(x, mx::transpose(mx::dequantize(w[0], w[1], w[2], group, bits)));
-  return mx::quantized_matmul(x, w[0], w[1], w[2], true, group, bits);
-}
-
 mx::array plain_linear(const mx::array& x, const Linear& layer) {
-  const mx::array y = plain_product(x, *layer.weight);
+  const auto& w = layer.weight->arrays();
+  const Format format = layer.weight->format();
+  const mx::array y = format.bits ? ops::quantized_matmul(x, w[0], w[1], w[2], true, format.group, format.bits, {})
+                                  : mx::matmul(x, mx::transpose(w[0]));
   return layer.bias ? y + *layer.bias : y;
 }
 
@@ -61,6 +55,14 @@ std::vector<mx::array> fused_product(const Backend& backend, const mx::array& x,
 }
 
 }  // namespace
+
+mx::array quantized_matmul(const mx::array& x, const mx::array& weights, const mx::array& scales,
+                           const mx::array& biases, bool transpose, int group, int bits, mx::StreamOrDevice s) {
+  const mx::array product = mx::quantized_matmul(x, weights, scales, biases, transpose, group, bits, "affine", s);
+  if (!transpose || x.shape(-1) != group) return product;
+  const mx::array floats = mx::dequantize(weights, scales, biases, group, bits, "affine", {}, product.dtype(), s);
+  return mx::matmul(x, mx::swapaxes(floats, -1, -2, s), s);
+}
 
 mx::array embed(const Backend& backend, const std::shared_ptr<const Matrix>& table, const mx::array& ids) {
   if (backend.plain) {

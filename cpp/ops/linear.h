@@ -20,6 +20,11 @@ struct Linear {
   std::optional<mx::array> bias = std::nullopt;
 };
 
+// MLX's own, but for rows of a single group: there, version 0.32.5 has a kernel for Hopper cards that gives wrong
+// results.
+mx::array quantized_matmul(const mx::array& x, const mx::array& weights, const mx::array& scales,
+                           const mx::array& biases, bool transpose, int group, int bits, mx::StreamOrDevice s);
+
 // The rows of `table` for uint32 `ids`, which must be in range.
 mx::array embed(const Backend& backend, const std::shared_ptr<const Matrix>& table, const mx::array& ids);
 

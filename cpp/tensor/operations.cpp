@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "ops/linear.h"
 #include "weights/safetensors.h"
 
 namespace mi::tensor {
@@ -113,8 +114,8 @@ const std::map<std::string, Build>& builders() {
          if (c.in[1].ndim() < 2 || c.in[2].ndim() < 2 || c.in[1].shape(-2) != c.in[2].shape(-2)) {
            throw std::invalid_argument("the weights and the scales must be matrices with the same number of rows.");
          }
-         return mx::quantized_matmul(c.filled().in[0], c.in[1], c.in[2], c.in[3], c.flag(0), c.integer(1), c.integer(2),
-                                     "affine", c.s);
+         return ops::quantized_matmul(c.filled().in[0], c.in[1], c.in[2], c.in[3], c.flag(0), c.integer(1),
+                                      c.integer(2), c.s);
        }},
   };
   return *table;

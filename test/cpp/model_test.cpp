@@ -66,6 +66,13 @@ double allowed_error(const ops::Backend& backend, const fs::path& folder) {
   return 8 * (int8 ? 0.006 : 0x1p-12);
 }
 
+std::vector<float> logits_at(const std::vector<uint32_t>& positions, const std::vector<float>& all, size_t vocab) {
+  std::vector<float> picked;
+  for (const uint32_t at : positions)
+    picked.insert(picked.end(), all.begin() + at * vocab, all.begin() + (at + 1) * vocab);
+  return picked;
+}
+
 void check_fixture(const fs::path& fixture) {
   const Folder folder(fixture);
   const auto tokens = read_values<uint32_t>(fixture, "tokens"), positions = read_values<uint32_t>(fixture, "positions");
@@ -74,10 +81,8 @@ void check_fixture(const fs::path& fixture) {
   for (const auto& backend : all_backends()) {
     const auto runner = load_on(backend, folder.path());
     const auto session = engine::make_owned<engine::Session>();
-    const auto all = forward(runner, {session, 0, tokens, true});
-    std::vector<float> whole, stepped;
-    for (const uint32_t at : positions)
-      whole.insert(whole.end(), all.begin() + at * vocab, all.begin() + (at + 1) * vocab);
+    const auto whole = logits_at(positions, forward(runner, {session, 0, tokens, true}), vocab);
+    std::vector<float> stepped;
     // Backwards, since each call forgets what follows it.
     for (auto at = positions.rbegin(); at != positions.rend(); ++at) {
       const auto one = forward(runner, {session, int(*at), {tokens[*at]}, false});
@@ -125,13 +130,13 @@ TEST("models: overlapping replies match the reference's greedy tokens, while oth
 
 TEST("models: quantizing while loading stays close to the float model") {
   const fs::path fixture = kFixtures / "qwen3-bf16";
-  const auto tokens = read_values<uint32_t>(fixture, "tokens");
+  const auto tokens = read_values<uint32_t>(fixture, "tokens"), positions = read_values<uint32_t>(fixture, "positions");
   const auto expected = read_values<float>(fixture, "logits");
   for (const auto& backend : all_backends()) {
     const auto logits =
-        forward(load_on(backend, fixture, {8}), {engine::make_owned<engine::Session>(), 0, tokens, false});
+        forward(load_on(backend, fixture, {8}), {engine::make_owned<engine::Session>(), 0, tokens, true});
     // 8-bit weights err by 0.005 and int8 inputs by 0.006, which grow eightfold as above.
-    const double error = relative_error(logits, {expected.end() - logits.size(), expected.end()});
+    const double error = relative_error(logits_at(positions, logits, expected.size() / positions.size()), expected);
     CHECK(error < 8 * std::hypot(0.005, 0.006), name_of(backend), ' ', error);
   }
 }
