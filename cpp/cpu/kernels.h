@@ -56,7 +56,9 @@ constexpr int kNarrowBits = 4;
 // A product keeps this many inputs of one panel in the first-level cache while all the rows pass by.
 constexpr int kCodeChunk = 512;
 constexpr int kFloatChunk = 256;
-constexpr size_t kProductScratch = 32 << 10;
+// Room for a chunk in its unpacked form: floats, or a byte for each code and two floats for each group.
+constexpr size_t kProductScratch = kFloatChunk * kPanel * sizeof(float);
+static_assert(kProductScratch >= kCodeChunk * kPanel + kCodeChunk / kRun * 2 * kPanel * sizeof(float));
 
 // One head's keys and values for 128 positions, in float16. `padded` is the head size rounded up to 32.
 //   keys: [128 / 32][dim][32]    values: [padded / 32][128][32]

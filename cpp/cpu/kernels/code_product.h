@@ -4,6 +4,7 @@
 // output is the same for any number of rows.
 
 #include "cpu/kernels/planes.h"
+#include "cpu/kernels/tiling.h"
 
 namespace mi::cpu {
 namespace {

@@ -36,25 +36,5 @@ MI_INLINE void with_real(Real real, Body body) {
   with_one_of<Real::bf16, Real::f16, Real::f32>(real, body);
 }
 
-// One or two rows leave registers free for twice as many outputs, which hides the latency of the sums.
-constexpr int vectors_for(int rows, int for_full_block) {
-  const int vectors = rows <= 2 ? 2 * for_full_block : for_full_block;
-  return vectors < kPanelVectors ? vectors : kPanelVectors;
-}
-
-// Emits nothing. It stops the compiler from keeping loaded values for later, which it would spill along with the sums.
-MI_INLINE void forget_memory() { asm volatile("" ::: "memory"); }
-
-// How far ahead of a product its weights are prefetched.
-constexpr size_t kPrefetchBytes = 1024;
-
-MI_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 3); }
-
-// Spreads the prefetching of the next chunk of weights over the blocks of rows that use this one.
-MI_INLINE void prefetch_share(const uint8_t* chunk, size_t bytes, int row, int rows) {
-  const size_t end = bytes * lesser(row + kRowBlock, rows) / rows;
-  for (size_t at = bytes * row / rows; at < end; at += 64) __builtin_prefetch(chunk + at, 0, 2);
-}
-
 }  // namespace
 }  // namespace mi::cpu

@@ -2,6 +2,7 @@
 
 #include "cpu/kernels/dispatch.h"
 #include "cpu/kernels/elementwise.h"
+#include "cpu/kernels/tiling.h"
 
 namespace mi::cpu {
 namespace {
