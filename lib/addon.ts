@@ -15,14 +15,18 @@ export interface NativeTensor {
   dtype: DType;
 }
 
-/** 0 picks the default for `threads`, `contextLength` and `groupSize`, and leaves the weights as stored for `bits`. */
-export interface LoadSpec {
+/** 0 picks the default for `threads` and `groupSize`, and leaves the weights as stored for `bits`. */
+export interface WeightsSpec {
   folder: string;
   device: string;
   threads: number;
-  contextLength: number;
   bits: number;
   groupSize: number;
+}
+
+export interface LoadSpec extends WeightsSpec {
+  /** 0 picks the default. */
+  contextLength: number;
   maxConcurrency: number;
   maxQueue: number;
 }
@@ -75,6 +79,72 @@ export interface ForwardSpec {
   allLogits: boolean;
 }
 
+export type AttentionHead = [layer: number, head: number];
+
+export interface NativeWhisper {
+  handle: Handle<"whisper">;
+  device: string;
+  vocabSize: number;
+  weightBytes: number;
+  /** Encoder positions in a full window, each 320 samples (20 ms) long: 1,500 for every published model. */
+  windowPositions: number;
+  /** Decoder positions: 448 for every published model. */
+  contextLength: number;
+  /** How many windows are worth decoding at once on this device. */
+  batchWindows: number;
+  /** Those stored with the weights, or else every head of the decoder's second half. */
+  alignmentHeads: AttentionHead[];
+}
+
+export interface WindowPrompt {
+  window: Handle<"window">;
+  prompt: Uint32Array;
+}
+
+/** Decodes by Whisper's timestamp rules. The prompt and `maxTokens` together must fit the decoder's positions. */
+export interface DecodingSpec extends WindowPrompt {
+  /** Where <|startoftranscript|> stands in the prompt. `noSpeech` is read there. */
+  startIndex: number;
+  noSpeechToken: number;
+  endToken: number;
+  /** The id of <|0.00|>. Later ids are timestamps, one for each encoder position. */
+  firstTimestamp: number;
+  /** The latest timestamp that may come first, counted from `firstTimestamp`. */
+  maxInitialTimestamp: number;
+  /** Never chosen. */
+  suppress: Uint32Array;
+  maxTokens: number;
+  temperature: number;
+  /** Beams at temperature 0, and otherwise independent samples. The best by mean log-probability is returned. */
+  width: number;
+  seed: number;
+}
+
+export interface Decoded {
+  /** Without the end token. */
+  tokens: Uint32Array;
+  /** Summed over them and the end token. */
+  logprob: number;
+  /** The probability of `noSpeechToken`. */
+  noSpeech: number;
+}
+
+/** `prompt` is the start sequence, <|notimestamps|>, the text's tokens and the end token. */
+export interface AlignmentSpec extends WindowPrompt {
+  /** Where <|notimestamps|> stands in the prompt. */
+  startIndex: number;
+  /** Encoder positions that hold audio and not padding, from 1 up. */
+  positions: number;
+  heads: AttentionHead[];
+}
+
+export interface Alignment {
+  /** The encoder position at which each of the text's tokens starts, and then that at which the last one ends. */
+  starts: Uint32Array;
+  /** Of each of the text's tokens. */
+  probabilities: Float32Array;
+}
+
 export interface Addon {
   connect(receive: (id: number, kind: number, payload: unknown) => void): Handle<"channel">;
   cancel(...address: Address): void;
@@ -88,6 +158,22 @@ export interface Addon {
   generate(...args: [...Address, Handle<"model">, GenerationSpec]): void;
   openSession(model: Handle<"model">): Handle<"session">;
   forward(...args: [...Address, Handle<"model">, ForwardSpec]): void;
+
+  loadWhisper(...args: [...Address, WeightsSpec]): void;
+  /** Frees its windows too. */
+  disposeWhisper(...args: [...Address, Handle<"whisper">]): void;
+  /** Pads 16 kHz samples with silence to `positions`, and gives a Handle<"window">. Windows are encoded in turn. */
+  encodeWindow(...args: [...Address, Handle<"whisper">, samples: Float32Array, positions: number]): void;
+  /** Gives a Float32Array: how likely each candidate is to follow the prompt, among the candidates. */
+  weighTokens(...args: [...Address, Handle<"whisper">, WindowPrompt & { candidates: Uint32Array }]): void;
+  /** Gives Decoded. Calls that overlap run as one batch. */
+  decodeWindow(...args: [...Address, Handle<"whisper">, DecodingSpec]): void;
+  /** Gives an Alignment. */
+  alignWindow(...args: [...Address, Handle<"whisper">, AlignmentSpec]): void;
+  /** The state of Silero VAD for one recording. */
+  openDetector(weightsPath: string): Handle<"detector">;
+  /** Takes the next whole chunks of 512 samples, at most 30 s, and gives a Float32Array: each one's chance of speech. */
+  detect(...args: [...Address, Handle<"detector">, samples: Float32Array]): void;
 
   /** `bytes` holds float32 for any float type. */
   tensorFrom(shape: number[], dtype: DType, bytes: Uint8Array): NativeTensor;
