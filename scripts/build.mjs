@@ -1,6 +1,7 @@
 // Builds the addon and the TypeScript; with --tests, the C++ tests too. MLX_INFERENCE_BACKEND=cuda picks MLX's CUDA build.
 
 import { fetchMlx } from "./fetch-mlx.mjs";
+import { fetchSilero } from "./fetch-silero.mjs";
 import { bin, buildTargets, findCmake, findTool, run, WERROR } from "./tools.mjs";
 
 findCmake();
@@ -12,6 +13,7 @@ findTool("Make or Ninja", [["ninja"], ["make"]], { linux: "apt install make", da
 
 const backend = process.env.MLX_INFERENCE_BACKEND || (process.platform === "darwin" ? "metal" : "cpu");
 const mlx = fetchMlx(`${process.platform}-${process.arch}-${backend}`);
+fetchSilero();
 
 run([bin("cmake-js"), "configure", "--log-level=error", `--CDMLX_ROOT=${mlx}`, `--CDMI_WERROR=${WERROR}`]);
 buildTargets("build", ["mlx_inference", ...(process.argv.includes("--tests") ? ["core_tests"] : [])]);

@@ -1,7 +1,6 @@
-import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { findCmake, findPip, root, run, stop } from "./tools.mjs";
+import { fetchWheel } from "./fetch-wheel.mjs";
+import { root, stop } from "./tools.mjs";
 
 const VERSION = "0.32.5";
 
@@ -37,21 +36,6 @@ export function fetchMlx(target) {
   const wheel =
     WHEELS[target] ?? stop(`MLX is not published for ${target}, only for ${Object.keys(WHEELS).join(", ")}.`);
   const folder = join(root, ".cache", "mlx", `${VERSION}-${target}`);
-  if (existsSync(folder)) return join(folder, "mlx");
-
-  const pip = findPip();
-  mkdirSync(join(folder, ".."), { recursive: true });
-  const staging = mkdtempSync(`${folder}.`);
-  process.once("exit", () => rmSync(staging, { recursive: true, force: true }));
-  const choice = ["--only-binary=:all:", "--python-version=3.12", `--platform=${wheel.tag}`];
-  run([...pip, "download", "--no-deps", ...choice, "--dest", staging, `${wheel.name}==${VERSION}`], {
-    advice: "Check the connection to the Python package index.",
-  });
-  const file = join(staging, readdirSync(staging)[0] ?? "");
-  const sha256 = createHash("sha256").update(readFileSync(file)).digest("hex");
-  if (sha256 !== wheel.sha256) stop(`${wheel.name} has the SHA-256 ${sha256}, not the pinned ${wheel.sha256}.`);
-  run([...findCmake(), "-E", "tar", "xf", file], { cwd: staging });
-  rmSync(file);
-  renameSync(staging, folder);
+  fetchWheel({ ...wheel, version: VERSION }, folder);
   return join(folder, "mlx");
 }
