@@ -70,7 +70,10 @@ export class ModelChat implements Chat {
       record = turn.record;
       return turn;
     };
-    return streamOf(prepare, (reply) => record(reply));
+    return streamOf(prepare, (reply) => {
+      record(reply);
+      return { type: "finish", reply };
+    });
   }
 
   #turn(content: unknown, given: unknown, owner: string): Generation & { record(reply: Reply): void } {

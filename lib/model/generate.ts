@@ -7,14 +7,9 @@ import { checkPrompt, type Prompt } from "../text/index.js";
 import type { CheckedGenerateOptions } from "./generate-options.js";
 import { checkTokens, contextOverflow, type Loaded } from "./loaded.js";
 import { type Reply, type ReplyEvent, ReplyWriter } from "./reply.js";
+import type { Task } from "./stream.js";
 
-/** A checked and copied request, not yet started. */
-export interface Generation {
-  /** The caller's own signal. */
-  signal: AbortSignal | undefined;
-  /** `emit` gets every event but "finish". `cancel` is a second way to stop it. */
-  run(emit: (event: ReplyEvent) => void, cancel?: AbortSignal): Promise<Reply>;
-}
+export type Generation = Task<ReplyEvent, Reply>;
 
 function checkBias(bias: [number, number][], vocabSize: number): void {
   const refuse = (message: string) => new InferenceError("INVALID_ARGUMENT", message);

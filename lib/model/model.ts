@@ -56,7 +56,8 @@ export class LoadedModel implements Model {
   }
 
   stream(prompt: unknown, options?: unknown): AsyncIterable<ReplyEvent> {
-    return streamOf(() => prepareGeneration(this.#loaded, prompt, checkGenerateOptions(options, "stream")));
+    const prepare = () => prepareGeneration(this.#loaded, prompt, checkGenerateOptions(options, "stream"));
+    return streamOf(prepare, (reply) => ({ type: "finish", reply }));
   }
 
   chat(options?: unknown): Chat {

@@ -1,17 +1,26 @@
 import { InferenceError } from "../errors.js";
-import type { Generation } from "./generate.js";
-import type { Reply, ReplyEvent } from "./reply.js";
+
+/** A checked and copied request, not yet started. */
+export interface Task<Event, Result> {
+  /** The caller's own signal. */
+  signal: AbortSignal | undefined;
+  /** `emit` gets every event but the last. `cancel` is a second way to stop it. */
+  run(emit: (event: Event) => void, cancel?: AbortSignal): Promise<Result>;
+}
 
 /**
- * A generation as a single-use stream. `prepare` runs now, so that its inputs are copied, but its error waits for the
- * first read. `onFinish` is called as the reader takes the last event.
+ * A task as a single-use stream. `prepare` runs now, so that its inputs are copied, but its error waits for the first
+ * read. `finish` makes the last event, as the reader takes it.
  */
-export function streamOf(prepare: () => Generation, onFinish?: (reply: Reply) => void): AsyncIterable<ReplyEvent> {
-  let generation: Generation;
+export function streamOf<Event, Result>(
+  prepare: () => Task<Event, Result>,
+  finish: (result: Result) => NoInfer<Event>,
+): AsyncIterable<Event> {
+  let task: Task<Event, Result>;
   try {
-    generation = prepare();
+    task = prepare();
   } catch (error) {
-    generation = { signal: undefined, run: () => Promise.reject(error) };
+    task = { signal: undefined, run: () => Promise.reject(error) };
   }
   let used = false;
   return {
@@ -19,7 +28,7 @@ export function streamOf(prepare: () => Generation, onFinish?: (reply: Reply) =>
       if (used) throw new InferenceError("INVALID_ARGUMENT", "A stream can be read only once. Call stream again.");
       used = true;
       const cancel = new AbortController();
-      const events = read(generation, cancel.signal, onFinish);
+      const events = read(task, cancel.signal, finish);
       return {
         next: () => events.next(),
         // A generator would not see this until a read that is waiting had ended.
@@ -32,40 +41,38 @@ export function streamOf(prepare: () => Generation, onFinish?: (reply: Reply) =>
   };
 }
 
-async function* read(
-  generation: Generation,
+async function* read<Event, Result>(
+  task: Task<Event, Result>,
   cancel: AbortSignal,
-  onFinish?: (reply: Reply) => void,
-): AsyncGenerator<ReplyEvent, void> {
-  let buffer: ReplyEvent[] = [];
-  let failure: { error: unknown } | undefined;
+  finish: (result: Result) => Event,
+): AsyncGenerator<Event, void> {
+  const buffer: Event[] = [];
+  let outcome: PromiseSettledResult<Result> | undefined;
   let wake = () => {};
-  const emit = (event: ReplyEvent) => {
+  const emit = (event: Event) => {
     buffer.push(event);
     wake();
   };
-  const ended = generation.run(emit, cancel).then(
-    (reply) => emit({ type: "finish", reply }),
-    (error: unknown) => {
-      failure = { error };
-      wake();
-    },
-  );
+  const ended = Promise.allSettled([task.run(emit, cancel)]).then(([settled]) => {
+    outcome = settled;
+    wake();
+  });
   try {
     while (!cancel.aborted) {
-      if (buffer.length === 0) {
-        if (failure) throw failure.error;
+      if (buffer.length > 0) {
+        for (const event of buffer.splice(0)) {
+          task.signal?.throwIfAborted();
+          yield event;
+        }
+      } else if (outcome) {
+        if (outcome.status === "rejected") throw outcome.reason;
+        task.signal?.throwIfAborted();
+        yield finish(outcome.value);
+        return;
+      } else {
         await new Promise<void>((resolve) => {
           wake = resolve;
         });
-      }
-      const batch = buffer;
-      buffer = [];
-      for (const event of batch) {
-        generation.signal?.throwIfAborted();
-        if (event.type === "finish") onFinish?.(event.reply);
-        yield event;
-        if (event.type === "finish") return;
       }
     }
   } finally {
