@@ -1,3 +1,4 @@
+export { isWhisper, tokenizerFolderOf } from "./borrowed.js";
 export { type CachedModel, listModels } from "./list.js";
 export { type Abortable, type HubOptions, hubRules, type Progress, type Source } from "./options.js";
 export { removeModel } from "./remove.js";

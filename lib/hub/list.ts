@@ -1,4 +1,5 @@
 import { checkOptions } from "../checks.js";
+import { findLent, isOnlyLent, lenderFor } from "./borrowed.js";
 import { RepoCache } from "./cache.js";
 import { sizeIfAny, sizesUnder } from "./disk.js";
 import { runJob } from "./job.js";
@@ -24,9 +25,10 @@ export async function listModels(options?: HubOptions): Promise<CachedModel[]> {
     for (const cache of await RepoCache.allIn(cacheDirOf(checked))) {
       for (const commit of await cache.commits()) {
         job.signal.throwIfAborted();
+        if (await isOnlyLent(cache, commit)) continue;
         const refs = await cache.refsTo(commit);
         const bytes = await bytesOf(cache, commit);
-        const complete = (await snapshotState(cache, commit)) !== "partial";
+        const complete = await isComplete(cache, commit, cacheDirOf(checked));
         for (const revision of refs.length > 0 ? refs : [commit]) {
           models.push({ source: formatHubSource(cache.id, revision), bytes, complete });
         }
@@ -34,6 +36,12 @@ export async function listModels(options?: HubOptions): Promise<CachedModel[]> {
     }
     return models.sort((a, b) => (a.source < b.source ? -1 : 1));
   });
+}
+
+async function isComplete(cache: RepoCache, commit: string, cacheDir: string): Promise<boolean> {
+  if ((await snapshotState(cache, commit)) === "partial") return false;
+  const lender = await lenderFor(cache.snapshotPath(commit));
+  return !lender || (await findLent(new RepoCache(cacheDir, lender))) !== undefined;
 }
 
 async function bytesOf(cache: RepoCache, commit: string): Promise<number> {

@@ -1,5 +1,6 @@
 import { checkOptions, nonEmptyString } from "../checks.js";
 import { InferenceError } from "../errors.js";
+import { tokenizerFolderOf } from "./borrowed.js";
 import { RepoCache } from "./cache.js";
 import { SnapshotFiller } from "./fill.js";
 import { runJob } from "./job.js";
@@ -21,7 +22,10 @@ type Wanted = "cached" | "newest";
  * If the hub cannot be reached, a cached copy is returned instead.
  */
 export async function download(source: Source, options?: HubOptions): Promise<string> {
-  return resolve(source, checkOptions(options, hubRules, "download"), "newest");
+  const checked = checkOptions(options, hubRules, "download");
+  const folder = await resolve(source, checked, "newest");
+  await tokenizerFolderOf(folder, checked);
+  return folder;
 }
 
 /** The local folder of a source, downloaded if need be. A complete cached copy costs no request. */

@@ -2,19 +2,19 @@ import { isRecord } from "../checks.js";
 import { InferenceError } from "../errors.js";
 
 export const WEIGHT_INDEX = "model.safetensors.index.json";
+export const TOKENIZER = "tokenizer.json";
+/** What most of mlx-community's Whisper models have in place of safetensors. */
+const NUMPY_WEIGHTS = "weights.npz";
 
 const SMALL_FILES = [
   "config.json",
   "generation_config.json",
-  "tokenizer.json",
+  TOKENIZER,
   "tokenizer_config.json",
   "special_tokens_map.json",
   "chat_template.jinja",
   "chat_template.json",
 ];
-
-/** What a snapshot must hold, beside config and weights, to be used when the repository's listing is unknown. */
-export const PRESUMED_FILES = ["tokenizer.json"];
 
 /**
  * The files that a model needs, out of those in its repository; throws if they do not make a model.
@@ -27,8 +27,9 @@ export async function selectFiles(
 ): Promise<string[]> {
   const sharded = paths.includes(WEIGHT_INDEX);
   const loose = paths.filter((path) => /^(model|weights)[^/]*\.safetensors$/.test(path));
+  if (loose.length === 0 && paths.includes(NUMPY_WEIGHTS)) loose.push(NUMPY_WEIGHTS);
   if (!sharded && loose.length === 0) {
-    const message = `${id} has no safetensors weights, the only format supported. Use a repository that has them.`;
+    const message = `${id} has no safetensors weights. Use a repository that has them.`;
     throw new InferenceError("UNSUPPORTED", message);
   }
   if (!paths.includes("config.json")) {

@@ -1,8 +1,9 @@
 import { InferenceError } from "../errors.js";
 import { readConfig } from "../model-files.js";
+import { lenderFor } from "./borrowed.js";
 import type { RepoCache } from "./cache.js";
 import { sizesUnder } from "./disk.js";
-import { PRESUMED_FILES, selectFiles, WEIGHT_INDEX } from "./selection.js";
+import { selectFiles, TOKENIZER, WEIGHT_INDEX } from "./selection.js";
 
 /** "presumed": it looks whole, but with no listing we cannot tell whether, say, a chat template was left out. */
 export type SnapshotState = "complete" | "presumed" | "partial";
@@ -19,5 +20,6 @@ export async function snapshotState(cache: RepoCache, commit: string): Promise<S
   }
   if (listing) return needed.every((path) => sizes.get(path) === listing.get(path)?.size) ? "complete" : "partial";
   const lacksIndex = !sizes.has(WEIGHT_INDEX) && needed.some((path) => /-of-\d+\.safetensors$/.test(path));
-  return !lacksIndex && PRESUMED_FILES.every((path) => sizes.has(path)) ? "presumed" : "partial";
+  const hasTokenizer = sizes.has(TOKENIZER) || (await lenderFor(cache.snapshotPath(commit))) !== undefined;
+  return !lacksIndex && hasTokenizer ? "presumed" : "partial";
 }
