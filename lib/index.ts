@@ -1,4 +1,5 @@
 export type { DType } from "./addon.js";
+export type { Audio, LiveAudio, Media, Samples } from "./audio/index.js";
 export { type ErrorCode, InferenceError } from "./errors.js";
 export { type Abortable, download, type HubOptions, listModels, removeModel, type Source } from "./hub/index.js";
 export type { Chat, ChatOptions } from "./model/chat.js";
@@ -9,6 +10,12 @@ export type { Model, ModelInfo } from "./model/model.js";
 export type { Logprob, Reply, ReplyEvent, ToolCall } from "./model/reply.js";
 export type { Resource } from "./model/resource.js";
 export type { Session } from "./model/session.js";
+export { formatTranscript, type TranscriptFormat } from "./speech/format.js";
+export { loadTranscriber } from "./speech/load.js";
+export type { TranscribeOptions } from "./speech/options.js";
+export type { Transcriber, TranscriberInfo } from "./speech/transcriber.js";
+export type { Segment, Transcript, TranscriptEvent, Word } from "./speech/transcript.js";
+export { type DetectSpeechOptions, detectSpeech, type SpeechSpan } from "./speech/vad/detect.js";
 export { type SystemInfo, systemInfo } from "./system.js";
 export { Tensor } from "./tensor/tensor.js";
 export type { Message, Part, Prompt } from "./text/index.js";

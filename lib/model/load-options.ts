@@ -39,22 +39,30 @@ const quantize: Check<{ bits: number; groupSize?: number }> = (value, name) => {
 
 /** A feature that is always off. */
 const off: Check<false> = (value, name) => {
-  if (isRecord(value) || boolean(value, name)) throw unsupported(`The option "${name}" of loadModel`);
+  if (isRecord(value) || boolean(value, name)) throw unsupported(`The option "${name}"`);
   return false;
 };
 
-const rules = {
+const loadRules = {
   ...hubRules,
   device: oneOf("auto", "cpu", "gpu"),
   threads: integer(1, 256),
   quantize,
+  wiredMemory: off,
+};
+
+const modelRules = {
+  ...loadRules,
   contextLength: integer(2, 2 ** 24),
   maxConcurrency: integer(1, 256),
   maxQueue: integer(0, 1_000_000),
   prefixCache: off,
-  wiredMemory: off,
 };
 
+export function checkLoadOptions(options: unknown, owner: string) {
+  return checkOptions(options, loadRules, owner, ["memoryLimit"]);
+}
+
 export function checkModelOptions(options: unknown) {
-  return checkOptions(options, rules, "loadModel", ["memoryLimit", "kvCache", "draft", "experts", "cluster"]);
+  return checkOptions(options, modelRules, "loadModel", ["memoryLimit", "kvCache", "draft", "experts", "cluster"]);
 }

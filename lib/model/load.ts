@@ -1,32 +1,33 @@
+import { join } from "node:path";
 import { abortable } from "../abort.js";
-import type { LoadSpec, NativeModel } from "../addon.js";
-import { resolveSource, type Source } from "../hub/index.js";
-import { release, runJob } from "../native.js";
+import type { NativeModel } from "../addon.js";
+import { InferenceError } from "../errors.js";
+import { isWhisper, resolveSource, type Source } from "../hub/index.js";
+import { readConfig } from "../model-files.js";
+import { release } from "../native.js";
 import { loadCodec } from "../text/index.js";
 import { readSamplingDefaults } from "./generate-options.js";
 import { checkModelOptions, type ModelOptions } from "./load-options.js";
 import { LoadedModel, type Model } from "./model.js";
+import { loadWeights } from "./weights.js";
 
 type Options = ReturnType<typeof checkModelOptions>;
 
-function loadWeights(folder: string, options: Options, signal: AbortSignal): Promise<NativeModel> {
-  const { device = "auto", threads = 0, contextLength = 0, maxConcurrency = 8, maxQueue = 10_000 } = options;
-  const { bits = 0, groupSize = 0 } = options.quantize ?? {};
-  const spec: LoadSpec = { folder, device, threads, contextLength, bits, groupSize, maxConcurrency, maxQueue };
-  return runJob<NativeModel, { loadedBytes: number; totalBytes: number }>(
-    (addon, address) => addon.loadModel(...address, spec),
-    {
-      signal,
-      onProgress: (bytes) => options.onProgress?.({ phase: "load", ...bytes }),
-      discard: (model) => release(model.handle),
-    },
-  );
+/** A damaged config is left to the native loader, which says more. */
+async function refuseWhisper(source: Source, folder: string): Promise<void> {
+  const config = await readConfig(join(folder, "config.json")).catch(() => undefined);
+  if (!config || !isWhisper(config)) return;
+  throw new InferenceError("UNSUPPORTED", `${source} is a speech model. Load it with loadTranscriber.`);
 }
 
 async function load(source: Source, options: Options, signal: AbortSignal): Promise<Model> {
   const folder = await resolveSource(source, { ...options, signal });
+  await refuseWhisper(source, folder);
+  const { contextLength = 0, maxConcurrency = 8, maxQueue = 10_000 } = options;
   // The tokenizer loads on its own thread meanwhile. If both fail, the fault in the weights says more.
-  const weights = loadWeights(folder, options, signal);
+  const weights = loadWeights<NativeModel>(folder, options, signal, (addon, address, spec) =>
+    addon.loadModel(...address, { ...spec, contextLength, maxConcurrency, maxQueue }),
+  );
   const text = loadCodec(folder);
   const defaults = readSamplingDefaults(folder);
   await Promise.allSettled([weights, text, defaults]);

@@ -85,7 +85,7 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
   }
 }
 
-async function readBytes(path: string): Promise<Buffer> {
+export async function readBytes(path: string): Promise<Buffer> {
   try {
     return await readFile(path);
   } catch (cause) {

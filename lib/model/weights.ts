@@ -1,0 +1,22 @@
+import type { Addon, Address, Handle, WeightsSpec } from "../addon.js";
+import { release, runJob } from "../native.js";
+import type { checkLoadOptions } from "./load-options.js";
+
+/** Runs one of the addon's loaders with the options that they all take. */
+export function loadWeights<Native extends { handle: Handle<string> }>(
+  folder: string,
+  options: ReturnType<typeof checkLoadOptions>,
+  signal: AbortSignal,
+  start: (addon: Addon, address: Address, spec: WeightsSpec) => void,
+): Promise<Native> {
+  const { device = "auto", threads = 0 } = options;
+  const { bits = 0, groupSize = 0 } = options.quantize ?? {};
+  return runJob<Native, { loadedBytes: number; totalBytes: number }>(
+    (addon, address) => start(addon, address, { folder, device, threads, bits, groupSize }),
+    {
+      signal,
+      onProgress: (bytes) => options.onProgress?.({ phase: "load", ...bytes }),
+      discard: (loaded) => release(loaded.handle),
+    },
+  );
+}
