@@ -62,8 +62,8 @@ export function pick<F extends Flags>(values: NoInfer<Values<F>>, flags: F): Val
   return Object.fromEntries(Object.entries(values).filter(([key]) => key in flags)) as Values<F>;
 }
 
-export function requireModel(model: string | undefined): string {
-  if (!model) throw new UsageError("Name a model, such as HuggingFaceTB/SmolLM2-360M-Instruct.");
+export function requireModel(model: string | undefined, example = "HuggingFaceTB/SmolLM2-360M-Instruct"): string {
+  if (!model) throw new UsageError(`Name a model, such as ${example}.`);
   return model;
 }
 

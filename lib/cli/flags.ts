@@ -22,11 +22,11 @@ function single<T>(
   };
 }
 
-function text(placeholder: string, help: string): Flag<string> {
+export function text(placeholder: string, help: string): Flag<string> {
   return single(placeholder, help, "text", (text) => text);
 }
 
-function integer(help: string): Flag<number> {
+export function integer(help: string): Flag<number> {
   return single("n", help, "a whole number", (text) => (/^\d+$/.test(text) ? Number(text) : undefined));
 }
 
@@ -34,7 +34,7 @@ function number(help: string): Flag<number> {
   return single("x", help, "a number", (text) => (text.trim() && Number.isFinite(+text) ? +text : undefined));
 }
 
-function choice<const T>(choices: T[], help: string): Flag<T> {
+export function choice<const T>(choices: T[], help: string): Flag<T> {
   return single(choices.join("|"), help, choices.join(" or "), (text) => choices.find((one) => `${one}` === text));
 }
 
@@ -49,10 +49,14 @@ export const hubFlags = {
 
 export const loadFlags = {
   quantize: choice([4, 8], "Quantize the weights to this many bits while loading"),
-  contextLength: integer("Tokens of prompt and reply together"),
   device: choice(["auto", "cpu", "gpu"], "Where to compute"),
   threads: integer("CPU threads"),
   ...hubFlags,
+};
+
+export const modelFlags = {
+  contextLength: integer("Tokens of prompt and reply together"),
+  ...loadFlags,
 };
 
 export const samplingFlags = {

@@ -6,11 +6,12 @@ import { list } from "./commands/list.js";
 import { pull } from "./commands/pull.js";
 import { remove } from "./commands/remove.js";
 import { run } from "./commands/run.js";
+import { transcribe } from "./commands/transcribe.js";
 import { commandHelp, overallHelp } from "./help.js";
 import { print, printError } from "./terminal.js";
 
 const EXIT = { success: 0, failure: 1, usage: 2, interrupted: 130 };
-const commands = new Map(Object.entries({ run, chat, pull, list, remove }));
+const commands = new Map(Object.entries({ run, chat, transcribe, pull, list, remove }));
 
 async function dispatch([name, ...args]: string[], signal: AbortSignal): Promise<void> {
   if (name === undefined) throw new UsageError(`Name a command: ${[...commands.keys()].join(", ")}.`);

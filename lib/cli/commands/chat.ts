@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { type Chat, InferenceError, loadModel } from "../../index.js";
 import { defineCommand, pick, refuseExtra, requireModel } from "../command.js";
-import { loadFlags, replyFlags, samplingFlags } from "../flags.js";
+import { modelFlags, replyFlags, samplingFlags } from "../flags.js";
 import { withProgress } from "../progress-bar.js";
 import { printReply } from "../reply.js";
 import { printError } from "../terminal.js";
@@ -10,12 +10,12 @@ export const chat = defineCommand({
   usage: "<model>",
   summary: "Hold a conversation",
   details: "Each line of stdin is a message. Ctrl-C cancels a reply; at the prompt, Ctrl-C or Ctrl-D leaves.",
-  flags: { ...replyFlags, ...samplingFlags, ...loadFlags },
+  flags: { ...replyFlags, ...samplingFlags, ...modelFlags },
   async run([name, ...extra], values, signal) {
     const source = requireModel(name);
     refuseExtra(extra);
     const model = await withProgress((onProgress) =>
-      loadModel(source, { ...pick(values, loadFlags), onProgress, signal }),
+      loadModel(source, { ...pick(values, modelFlags), onProgress, signal }),
     );
     try {
       const conversation = model.chat({ ...pick(values, samplingFlags), system: values.system });

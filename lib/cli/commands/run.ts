@@ -2,7 +2,7 @@ import { addAbortSignal } from "node:stream";
 import { text } from "node:stream/consumers";
 import { loadModel, type Message } from "../../index.js";
 import { defineCommand, pick, requireModel, UsageError } from "../command.js";
-import { loadFlags, replyFlags, samplingFlags, toggle } from "../flags.js";
+import { modelFlags, replyFlags, samplingFlags, toggle } from "../flags.js";
 import { withProgress } from "../progress-bar.js";
 import { printReply } from "../reply.js";
 
@@ -14,7 +14,7 @@ export const run = defineCommand({
     ...replyFlags,
     raw: toggle("Continue the text as it is, without the chat template"),
     ...samplingFlags,
-    ...loadFlags,
+    ...modelFlags,
   },
   async run([name, ...words], values, signal) {
     const source = requireModel(name);
@@ -27,7 +27,7 @@ export const run = defineCommand({
     const messages: Message[] = [{ role: "user", content }];
     if (system !== undefined) messages.unshift({ role: "system", content: system });
     const model = await withProgress((onProgress) =>
-      loadModel(source, { ...pick(values, loadFlags), onProgress, signal }),
+      loadModel(source, { ...pick(values, modelFlags), onProgress, signal }),
     );
     try {
       await printReply(model.stream(raw ? content : messages, { ...pick(values, samplingFlags), raw, signal }), stats);
