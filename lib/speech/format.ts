@@ -43,14 +43,18 @@ export function formatClock(time: number, decimalMark: string): string {
   return hours + new Date(total).toISOString().slice(13, 23).replace(".", decimalMark);
 }
 
-/** SRT has no escapes. An invisible word joiner breaks whatever a player would take for a tag, a style or a time line. */
+/** Puts an invisible word joiner inside markup for which a format has no escape. */
+const defuse = (text: string, markup: RegExp) => text.replace(markup, "$&\u2060");
+
+/** Players built on ffmpeg read these as a line break or a space, in either format. */
+const ASS_ESCAPE = /\\(?=[Nnh])/g;
+
 function escapeSrt(text: string): string {
-  const markup = /[>}]/.test(text) ? /[<{\\]|--(?=>)/g : /\\/g;
-  return text.replace(markup, "$&\u2060");
+  return defuse(text, /[>}]/.test(text) ? /[<{\\]|--(?=>)/g : ASS_ESCAPE);
 }
 
 function escapeVtt(text: string): string {
-  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  return defuse(text, ASS_ESCAPE).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
 const timesOf = ({ start, end }: Segment, mark: string) => `${formatClock(start, mark)} --> ${formatClock(end, mark)}`;

@@ -47,7 +47,7 @@ export function sendHalf(response: ServerResponse, next = () => {}): true {
   return true;
 }
 
-/** A hub with one repository. Starting it points the environment at it, and at an empty cache, for one test. */
+/** A hub that starts with one repository. Starting it points the environment at it, and at an empty cache, for one test. */
 export class MockHub {
   readonly home = realpathSync(mkdtempSync(join(tmpdir(), "mlx-hub-")));
   readonly cacheDir = join(this.home, "hub");
@@ -75,15 +75,15 @@ export class MockHub {
   }
 
   /** Returns the new commit. */
-  publish(files: Files, ref = "main"): string {
+  publish(files: Files, ref = "main", id = ID): string {
     const commit = gitHash(`commit ${this.commits.size}`);
     this.commits.set(commit, files);
-    this.refs.set(ref, commit);
+    this.refs.set(`${id}@${ref}`, commit);
     return commit;
   }
 
   get commit(): string {
-    return this.refs.get("main") as string;
+    return this.refs.get(`${ID}@main`) as string;
   }
 
   onWeights(answer: (response: ServerResponse, request: Request) => unknown): void {
@@ -100,13 +100,13 @@ export class MockHub {
   }
 
   private handle(path: string, headers: IncomingHttpHeaders, response: ServerResponse): unknown {
-    const [, route, revision = "", rest = ""] =
-      /^(?:\/api\/models)?\/acme\/tiny\/(revision|tree|resolve)\/([^/?]+)\/?(.*)$/.exec(path) ?? [];
+    const [, id, route, revision = "", rest = ""] =
+      /^(?:\/api\/models)?\/([^/]+\/[^/]+)\/(revision|tree|resolve)\/([^/?]+)\/?(.*)$/.exec(path) ?? [];
     const request = { path, headers, file: route === "resolve" ? decodeURIComponent(rest) : undefined };
     this.requests.push(request);
     if (this.intercept?.(request, response)) return;
 
-    const commit = this.refs.get(decodeURIComponent(revision)) ?? revision;
+    const commit = this.refs.get(`${id}@${decodeURIComponent(revision)}`) ?? revision;
     const files = this.commits.get(commit);
     if (!files) return response.writeHead(404).end();
     if (route === "revision") return response.end(JSON.stringify({ sha: commit }));
