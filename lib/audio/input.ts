@@ -3,6 +3,7 @@ import { fileURLToPath } from "node:url";
 import { types } from "node:util";
 import { checkOptions, integer, invalid, isRecord, satisfying } from "../checks.js";
 import { InferenceError, messageOf } from "../errors.js";
+import type { Origin } from "./file.js";
 import { findOutlier, MAX_CHANNELS, MAX_RATE, MIN_RATE, type Pcm } from "./pcm.js";
 
 /** A file's bytes, a `data:` URL, or a `file:` URL object. So a message parsed from JSON can never name a file; nothing is fetched. */
@@ -22,8 +23,6 @@ export interface LiveAudio {
 /** Outside messages, a string is a path. */
 export type Audio = string | Media | Samples;
 
-/** Where a file's bytes are. */
-export type Origin = { path: string } | { bytes: Uint8Array } | { blob: Blob };
 export type CheckedAudio =
   | { live: false; origin: Origin }
   | ({ live: false; name: string } & Required<Samples>)

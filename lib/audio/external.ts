@@ -1,0 +1,94 @@
+import { mkdtemp, open, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { InferenceError, messageOf } from "../errors.js";
+import { decodeWithFfmpeg } from "./ffmpeg.js";
+import { AudioFile, type Origin, openFile } from "./file.js";
+import { decodeWav } from "./formats/wav.js";
+import { type Decoded, SAMPLE_RATE } from "./pcm.js";
+import { findProgram, runProgram } from "./program.js";
+
+const COPY_BYTES = 1024 * 1024;
+const INSTALL = "Install ffmpeg (apt install ffmpeg, or brew install ffmpeg) and have it on PATH";
+
+function diskFailure(cause: unknown): never {
+  if (cause instanceof InferenceError) throw cause;
+  const advice = "Check the space in the temporary folder, or set TMPDIR.";
+  throw new InferenceError("IO_FAILED", `Cannot hand the audio to its decoder: ${messageOf(cause)}. ${advice}`, {
+    cause,
+  });
+}
+
+/** A private temporary folder, made when it is first needed. */
+class Scratch {
+  #folder: string | undefined;
+
+  async path(name: string): Promise<string> {
+    this.#folder ??= await mkdtemp(join(tmpdir(), "mlx-inference-")).catch(diskFailure);
+    return join(this.#folder, name);
+  }
+
+  /** Not a pipe, because an MP4 file's index may come last. */
+  async copy(file: AudioFile, signal: AbortSignal): Promise<string> {
+    async function* blocks() {
+      for (let at = 0; at < file.size; at += COPY_BYTES) yield await file.read(at, COPY_BYTES);
+    }
+    const path = await this.path("input");
+    await writeFile(path, blocks(), { signal }).catch(diskFailure);
+    return path;
+  }
+
+  /** Files that are open stay readable, and nothing is left if the process dies. */
+  async remove(): Promise<void> {
+    if (this.#folder) await rm(this.#folder, { recursive: true, force: true }).catch(diskFailure);
+    this.#folder = undefined;
+  }
+}
+
+async function afconvert(program: string, input: string, output: string, file: AudioFile, signal: AbortSignal) {
+  let reason = "it gave no reason";
+  const onLog = (line: string) => {
+    reason = line.trim() || reason;
+  };
+  const run = runProgram(program, ["-f", "WAVE", "-d", `LEI16@${SAMPLE_RATE}`, input, output], { signal, onLog });
+  let step = await run.next();
+  while (!step.done) step = await run.next();
+  if (!step.value) throw file.invalid(`is damaged, or in a format that afconvert lacks (${reason}). ${INSTALL}.`);
+}
+
+/** Through ffmpeg, or else macOS's afconvert. `description` is the format's, if it was recognised. */
+export async function* decodeExternally(
+  file: AudioFile,
+  origin: Origin,
+  description: string | undefined,
+  signal: AbortSignal,
+): AsyncGenerator<Decoded> {
+  const ffmpeg = await findProgram("ffmpeg");
+  const program = ffmpeg ?? (await findProgram("afconvert"));
+  if (!program) {
+    if (!description) throw file.unrecognised(`If it is in a rare format: ${INSTALL}.`);
+    const advice = `${INSTALL}, or convert the file to WAV, MP3, FLAC or Opus.`;
+    throw new InferenceError("UNSUPPORTED", `${file.name} is ${description}, which needs another program. ${advice}`);
+  }
+  const scratch = new Scratch();
+  let opened: { close(): Promise<void> } | undefined;
+  try {
+    const input = "path" in origin ? origin.path : await scratch.copy(file, signal);
+    if (ffmpeg) {
+      const handle = await open(input).catch(diskFailure);
+      opened = handle;
+      await scratch.remove();
+      yield* decodeWithFfmpeg(ffmpeg, handle.fd, file, description !== undefined, signal);
+    } else {
+      const path = await scratch.path("output.wav");
+      await afconvert(program, input, path, file, signal);
+      const wav = await openFile({ path });
+      opened = wav;
+      await scratch.remove();
+      yield* decodeWav(new AudioFile(file.name, wav.size, wav.fetch), 0);
+    }
+  } finally {
+    await opened?.close();
+    await scratch.remove();
+  }
+}
