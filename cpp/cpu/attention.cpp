@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "base/block.h"
 #include "cpu/pool.h"
@@ -37,18 +38,21 @@ class AttentionRun {
         dim_(attention.shape.dim),
         padded_(attention.shape.padded()),
         stride_(padded_ + kPartialExtra),
-        group_(attention.query_heads / attention.shape.heads) {}
+        group_(attention.query_heads / attention.shape.heads),
+        coded_(attention.shape.encoding == PageEncoding::int8) {}
 
   void run() {
     thread_local Block queries, partials;
     const size_t tokens = in_.sequences.back().first + in_.sequences.back().count;
-    queries_ = queries.reserve<float>(tokens * in_.query_heads * dim_);
-    const size_t split_rows = plan();
+    if (in_.queries) queries_ = queries.reserve<float>(tokens * in_.query_heads * padded_);
+    const size_t split_rows = in_.queries ? plan() : 0;
     partials_ = partials.reserve<float>(split_rows * stride_);
 
     const int heads = in_.shape.heads;
-    parallel_for(threads_for(tokens * in_.query_heads), int(in_.sequences.size()) * heads,
-                 [&](int job) { prepare(in_.sequences[job / heads], job % heads); });
+    parallel_for(threads_for(tokens * in_.query_heads), int(in_.sequences.size()) * heads, [&](int job) {
+      if (in_.queries) prepare_queries(in_.sequences[job / heads], job % heads);
+      if (in_.keys) write(in_.sequences[job / heads], job % heads);
+    });
     parallel_for(threads_, int(jobs_.size()), [&](int index) {
       const auto [tile, page] = jobs_[index];
       if (page < 0) return finish(tiles_[tile], false);
@@ -60,16 +64,19 @@ class AttentionRun {
 
  private:
   int threads_for(size_t rows) const { return rows < kMinParallelRows ? 1 : threads_; }
-  int position_of(const Tile& tile, int row) const { return tile.sequence->position + (tile.first_row + row) / group_; }
+  // The last that the row sees.
+  int position_of(const Tile& tile, int row) const {
+    return tile.sequence->position + (in_.keys ? (tile.first_row + row) / group_ : -1);
+  }
   int pages_of(const Tile& tile) const { return position_of(tile, tile.rows - 1) / kPage + 1; }
   float* partials_of(const Tile& tile, int page) const {
     return partials_ + (tile.partials + size_t(page) * tile.rows) * stride_;
   }
-  uint16_t* keys_of(const Tile& tile, int page) const {
+  const uint8_t* keys_of(const Tile& tile, int page) const {
     return tile.sequence->pages[page] + in_.shape.offset(in_.layer, tile.head);
   }
   float* queries_of(const Sequence& sequence, int head) const {
-    return queries_ + (size_t(sequence.first) * in_.query_heads + size_t(head) * sequence.count * group_) * dim_;
+    return queries_ + (size_t(sequence.first) * in_.query_heads + size_t(head) * sequence.count * group_) * padded_;
   }
 
   // Returns how many partial results the shared-out pages need.
@@ -96,32 +103,34 @@ class AttentionRun {
 
   void norm_and_rotate(const float* from, const float* gain, size_t token, float* to) const {
     gain ? kernels_.rms_norm(from, gain, in_.eps, dim_, to) : void(std::copy_n(from, dim_, to));
+    std::fill(to + dim_, to + padded_, 0.0f);
+    if (!in_.rotations) return;
     const float* cosines = in_.rotations + token * dim_;
     kernels_.rotate(to, cosines, cosines + dim_ / 2, dim_ / 2);
   }
 
-  void prepare(const Sequence& sequence, int head) const {
+  void prepare_queries(const Sequence& sequence, int head) const {
     float* query = queries_of(sequence, head);
+    for (size_t token = sequence.first; token < size_t(sequence.first + sequence.count); ++token) {
+      const float* from = in_.queries + (token * in_.shape.heads + head) * group_ * dim_;
+      for (int member = 0; member < group_; ++member, query += padded_) {
+        norm_and_rotate(from + member * dim_, in_.query_gain, token, query);
+        for (int d = 0; d < dim_; ++d) query[d] *= in_.scale;
+        if (coded_) kernels_.encode_query(query, padded_);
+      }
+    }
+  }
+
+  void write(const Sequence& sequence, int head) const {
+    float key[kMaxHeadDim], value[kMaxHeadDim];
+    std::fill(value + dim_, value + padded_, 0.0f);
     for (int i = 0; i < sequence.count; ++i) {
       const size_t token = sequence.first + i, at = (token * in_.shape.heads + head) * dim_;
-      for (int member = 0; member < group_; ++member, query += dim_) {
-        norm_and_rotate(in_.queries + at * group_ + member * dim_, in_.query_gain, token, query);
-        for (int d = 0; d < dim_; ++d) query[d] *= in_.scale;
-      }
-
-      const int position = sequence.position + i, slot = position % kPage;
-      uint16_t* page = sequence.pages[position / kPage] + in_.shape.offset(in_.layer, head);
-      float key[kMaxHeadDim];
-      uint16_t halves[kMaxHeadDim];
+      const int position = sequence.position + i;
       norm_and_rotate(in_.keys + at, in_.key_gain, token, key);
-      kernels_.narrow(Real::f16, key, dim_, halves);
-      uint16_t* column = page + slot / kPanel * kPanel * dim_ + slot % kPanel;
-      for (int d = 0; d < dim_; ++d) column[d * kPanel] = halves[d];
-
-      uint16_t* row = page + in_.shape.key_halves() + slot * kPanel;
-      for (int d = 0; d < dim_; d += kPanel) {
-        kernels_.narrow(Real::f16, in_.values + at + d, std::min(kPanel, dim_ - d), row + d * kPage);
-      }
+      std::copy_n(in_.values + at, dim_, value);
+      write_position(kernels_, in_.shape, key, value, position % kPage,
+                     sequence.pages[position / kPage] + in_.shape.offset(in_.layer, head));
     }
   }
 
@@ -130,15 +139,20 @@ class AttentionRun {
     return std::max(0, (page * kPage - tile.sequence->position) * group_ - tile.first_row);
   }
 
-  void attend(const Tile& tile, int page, const uint16_t* next, float* partials) const {
-    const uint16_t* keys = keys_of(tile, page);
-    const Page view{keys, keys + in_.shape.key_halves(), next, dim_, padded_};
-    const float* queries = queries_of(*tile.sequence, tile.head) + size_t(tile.first_row) * dim_;
+  void attend(const Tile& tile, int page, const uint8_t* next, float* partials) const {
+    const Sequence& sequence = *tile.sequence;
+    const float* values = queries_of(sequence, tile.head) + size_t(tile.first_row) * padded_;
     for (int row = first_row_in(tile, page); row < tile.rows; row += kRowBlock) {
-      const int rows = std::min(kRowBlock, tile.rows - row);
-      int visible[kRowBlock];
-      for (int r = 0; r < rows; ++r) visible[r] = std::min(kPage, position_of(tile, row + r) + 1 - page * kPage);
-      kernels_.attend(queries + row * dim_, visible, rows, view, partials + row * stride_);
+      Queries queries{values + row * padded_, std::min(kRowBlock, tile.rows - row), {}, {}};
+      for (int r = 0; r < queries.rows; ++r) {
+        const int position = position_of(tile, row + r);
+        queries.visible[r] = std::min(kPage, position + 1 - page * kPage);
+        if (!sequence.mask) continue;
+        queries.masks[r] =
+            sequence.mask + size_t(position - sequence.position) * (sequence.position + sequence.count) + page * kPage;
+      }
+      const Page view{keys_of(tile, page), std::exchange(next, nullptr), dim_, padded_};
+      (coded_ ? kernels_.attend_codes : kernels_.attend)(queries, view, partials + row * stride_);
     }
   }
 
@@ -170,6 +184,7 @@ class AttentionRun {
   const int threads_;
   const Attention& in_;
   const int dim_, padded_, stride_, group_;
+  const bool coded_;
   float* queries_ = nullptr;
   float* partials_ = nullptr;
   std::vector<Tile> tiles_;

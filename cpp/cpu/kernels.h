@@ -50,9 +50,6 @@ struct SpanInfo {
   int32_t unused;
 };
 
-// Codes of up to this many bits take a faster path on AVX2, whose input is encoded differently.
-constexpr int kNarrowBits = 4;
-
 // A product keeps this many inputs of one panel in the first-level cache while all the rows pass by.
 constexpr int kCodeChunk = 512;
 constexpr int kFloatChunk = 256;
@@ -60,15 +57,27 @@ constexpr int kFloatChunk = 256;
 constexpr size_t kProductScratch = kFloatChunk * kPanel * sizeof(float);
 static_assert(kProductScratch >= kCodeChunk * kPanel + kCodeChunk / kRun * 2 * kPanel * sizeof(float));
 
-// One head's keys and values for 128 positions, in float16. `padded` is the head size rounded up to 32.
-//   keys: [128 / 32][dim][32]    values: [padded / 32][128][32]
+// One head's keys and values for 128 positions. `padded` is the head size rounded up to 32.
+//   float16:  keys [128 / 32][dim][32], then values [padded / 32][128][32]
+//   int8:     keys [128 / 32][padded / 4][32][4] plus 128, then values [padded / 32][128 / 4][32][4], then PageScales
 constexpr int kPage = 128;
 constexpr int kMaxHeadDim = 512;
+struct PageScales {
+  float keys[kPage], log2_values[kPage], inverse_values[kPage];
+};
 struct Page {
-  const uint16_t* keys;
-  const uint16_t* values;
-  const uint16_t* next;  // What the caller will read after this page, to be prefetched.
+  const uint8_t* data;
+  const uint8_t* next;  // What the caller will read after this page, to be prefetched; or null.
   int dim, padded;
+};
+
+// Queries that read a page together. Each sees the page's first `visible` positions, but for those where it has a mask
+// and the mask is zero.
+struct Queries {
+  const float* values;  // [rows][padded], scaled; and for an int8 page, encoded
+  int rows;
+  int visible[kRowBlock];
+  const uint8_t* masks[kRowBlock];
 };
 
 // Attention over some pages, not yet normalised, is `padded` weighted values, the largest score, and the sum of the
@@ -83,6 +92,9 @@ struct Kernels {
   // Each times its weight, unless `weights` is null.
   float (*sum_of_squares)(const float* x, const float* weights, int count);
   void (*rms_norm)(const float* x, const float* gain, float eps, int count, float* out);
+  void (*layer_norm)(const float* x, const float* gain, const float* shift, float eps, int count, float* out);
+  // The exact form, with erf, for a multiple of 32 values.
+  void (*gelu)(float* x, size_t count);
   // gate = silu(gate) * up, for a multiple of 32 values.
   void (*swiglu)(float* gate, const float* up, size_t count);
   // Pairs value i with value i + half, in place.
@@ -91,13 +103,20 @@ struct Kernels {
   // out = exp((x - shift) * scale). Returns the sum.
   float (*exp_sum)(const float* x, float shift, float scale, int count, float* out);
 
+  // Which of the ways to encode its input a matrix takes, and the size of a row in it.
+  int (*encoding_of)(Format format);
+  size_t (*encoded_bytes)(int depth, Format format);
   // Writes row `row` of a block of `rows`.
   void (*encode)(const float* x, int depth, Format format, int row, int rows, uint8_t* block);
   // out[rows][32]. `input` is consecutive encoded blocks.
   void (*multiply)(const Panel& panel, const void* input, int rows, float* out, uint8_t* scratch);
 
-  // Up to kRowBlock scaled queries, [rows][dim], of which each sees the page's first `visible[row]` positions.
-  void (*attend)(const float* queries, const int* visible, int rows, const Page& page, float* partials);
+  // For a float16 page, and for an int8 page.
+  void (*attend)(const Queries& queries, const Page& page, float* partials);
+  void (*attend_codes)(const Queries& queries, const Page& page, float* partials);
+  // These two take heads that are padded with zeros. A query is encoded in place.
+  void (*encode_query)(float* query, int padded);
+  void (*store_codes)(const float* key, const float* value, int padded, int slot, uint8_t* page);
   void (*merge)(float* total, const float* partial, int padded);
 
   // Quantizes one group of a panel, [group][32] floats, to steps of 8-bit codes with 32 scales and 32 biases.

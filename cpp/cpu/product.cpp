@@ -20,12 +20,6 @@ struct Encoding {
   size_t offset;
 };
 
-int span_of(Format format) { return std::min(format.group, kMaxSpan); }
-
-bool same_encoding(Format a, Format b) {
-  return span_of(a) == span_of(b) && (a.bits <= kNarrowBits) == (b.bits <= kNarrowBits);
-}
-
 inline __attribute__((always_inline)) void store_tile(float (*tile)[kPanel], int rows, int columns,
                                                       const float* __restrict residual, float* __restrict out,
                                                       size_t stride) {
@@ -45,12 +39,13 @@ class ProductRun {
     size_t bytes = 0;
     for (const Projection& projection : product.projections) {
       const Format format = projection.matrix.format;
-      const auto same = [&](const Encoding& known) { return same_encoding(known.format, format); };
+      const auto same = [&](const Encoding& known) {
+        return kernels_.encoding_of(known.format) == kernels_.encoding_of(format);
+      };
       const size_t index = std::find_if(encodings_.begin(), encodings_.end(), same) - encodings_.begin();
       encoding_of_.push_back(index);
       if (index < encodings_.size()) continue;
-      const size_t row_bytes =
-          format.bits ? inputs_ + inputs_ / span_of(format) * sizeof(SpanInfo) : inputs_ * sizeof(float);
+      const size_t row_bytes = kernels_.encoded_bytes(inputs_, format);
       encodings_.push_back({format, row_bytes, bytes});
       bytes += round_up(row_bytes * product.rows, 64);
     }
@@ -62,9 +57,9 @@ class ProductRun {
     thread_local Block normalised;
     const int rows = std::min(kRowBlock, product_.rows - first);
     for (int row = 0; row < rows; ++row) {
-      const float* x = product_.x + size_t(first + row) * inputs_;
-      if (product_.gain) {
-        kernels_.rms_norm(x, product_.gain, product_.eps, inputs_, normalised.reserve<float>(inputs_));
+      const float* x = product_.x + size_t(first + row) * product_.stride;
+      if (product_.norm.gain) {
+        product_.norm.apply(kernels_, x, inputs_, normalised.reserve<float>(inputs_));
         x = normalised.data<float>();
       }
       for (const Encoding& encoding : encodings_) {
@@ -77,7 +72,7 @@ class ProductRun {
   int panels() const {
     int count = 0;
     for (const Projection& projection : product_.projections) count += projection.matrix.panels();
-    return product_.gated ? count / 2 : count;
+    return product_.activation == Activation::swiglu ? count / 2 : count;
   }
 
   void compute(int panel, int first, int rows) const {
@@ -85,7 +80,8 @@ class ProductRun {
     while (panel >= product_.projections[index].matrix.panels()) panel -= product_.projections[index++].matrix.panels();
     alignas(64) float tile[kMaxSlab][kPanel];
     multiply(index, panel, first, rows, tile);
-    if (product_.gated) {
+    if (product_.activation == Activation::gelu) kernels_.gelu(tile[0], size_t(rows) * kPanel);
+    if (product_.activation == Activation::swiglu) {
       alignas(64) float up[kMaxSlab][kPanel];
       multiply(1, panel, first, rows, up);
       kernels_.swiglu(tile[0], up[0], size_t(rows) * kPanel);
@@ -116,9 +112,10 @@ class ProductRun {
     const uint8_t* input = input_at(encodings_[encoding_of_[index]], first);
     kernels_.multiply(projection.matrix.panel(panel), input, rows, tile[0], scratch);
     if (!projection.bias) return;
-    const int columns = columns_of(projection, panel);
+    float bias[kPanel] = {};
+    std::copy_n(projection.bias + panel * kPanel, columns_of(projection, panel), bias);
     for (int row = 0; row < rows; ++row) {
-      for (int i = 0; i < columns; ++i) tile[row][i] += projection.bias[panel * kPanel + i];
+      for (int i = 0; i < kPanel; ++i) tile[row][i] += bias[i];
     }
   }
 

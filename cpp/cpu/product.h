@@ -13,17 +13,33 @@ struct Projection {
   float* out;         // [rows][outputs]
 };
 
-// x, normalised if there is a gain, times each of the matrices.
-struct Product {
-  const float* x;  // [rows][inputs]
-  int rows;
-  const float* gain;
-  float eps;
-  std::span<const Projection> projections;
+// A layer norm if it has a shift, else an RMS norm if it has a gain, else nothing.
+struct Norm {
+  const float *gain = nullptr, *shift = nullptr;
+  float eps = 0;
+
+  void apply(const Kernels& kernels, const float* x, int count, float* out) const {
+    shift ? kernels.layer_norm(x, gain, shift, eps, count, out) : kernels.rms_norm(x, gain, eps, count, out);
+  }
+};
+
+enum class Activation {
+  none,
+  gelu,
   // The first projection's `out` gets silu(first) * second, and the second's is unused.
-  bool gated;
-  // Added to the one output, or null.
-  const float* residual;
+  swiglu,
+};
+
+// norm(x) times each of the matrices.
+struct Product {
+  const float* x;
+  int rows;
+  int stride;  // From one row of x to the next.
+  std::span<const Projection> projections;
+  Norm norm = {};
+  Activation activation = Activation::none;
+  // Added to the one output.
+  const float* residual = nullptr;
 };
 
 void run_product(const Context& context, const Product& product);

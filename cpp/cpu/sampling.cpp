@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <vector>
 
 #include "base/block.h"
@@ -89,6 +90,21 @@ float log_sum_exp(const Kernels& kernels, std::span<const float> logits) {
   const int count = int(logits.size());
   const float top = kernels.max(logits.data(), count);
   return top + std::log(kernels.exp_sum(logits.data(), top, 1, count, exponentials(count)));
+}
+
+void ranged_log_softmax(const Kernels& kernels, const float* logits, const float* bias, Range low, Range high,
+                        std::span<float> out) {
+  constexpr float kNever = -std::numeric_limits<float>::infinity();
+  std::fill(out.begin(), out.end(), kNever);
+  const auto admit = [&](Range range) {
+    for (size_t i = range.start; i < range.end; ++i) out[i] = logits[i] + bias[i];
+    return range.start < range.end ? out.subspan(range.start, range.end - range.start) : std::span<float>();
+  };
+  const std::span<float> lows = admit(low), highs = admit(high);
+  const bool high_wins = log_sum_exp(kernels, highs) > kernels.max(lows.data(), int(lows.size()));
+  if (high_wins) std::fill(lows.begin(), lows.end(), kNever);
+  const float normaliser = log_sum_exp(kernels, out);
+  for (float& value : out) value -= normaliser;
 }
 
 void top_indices(std::span<const float> logits, std::span<uint32_t> out) {

@@ -27,6 +27,15 @@ uint32_t sample(const Kernels& kernels, std::span<const float> logits, const Sam
 
 float log_sum_exp(const Kernels& kernels, std::span<const float> logits);
 
+// It is empty if it starts at or past its end.
+struct Range {
+  size_t start, end;
+};
+
+// One row of ops::ranged_log_softmax.
+void ranged_log_softmax(const Kernels& kernels, const float* logits, const float* bias, Range low, Range high,
+                        std::span<float> out);
+
 // The indices of the largest logits, best first.
 void top_indices(std::span<const float> logits, std::span<uint32_t> out);
 

@@ -25,7 +25,7 @@ class GatedMlp {
   }
 
  private:
-  ops::RmsNorm norm_;
+  ops::Norm norm_;
   ops::Linear gate_, up_, down_;
 };
 

@@ -26,7 +26,7 @@ class SelfAttention {
   mx::array add_to(const ops::Backend& backend, const mx::array& x, const mx::array& heads) const;
 
  private:
-  ops::RmsNorm norm_;
+  ops::Norm norm_;
   std::vector<ops::Linear> qkv_;
   ops::Linear output_;
   std::optional<ops::HeadNorms> head_norms_;

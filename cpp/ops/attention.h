@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "ops/kv_store.h"
@@ -24,17 +25,20 @@ struct Rope {
 struct Segment {
   KvStore* store;
   int position, count;
+  // Bool [count, position + count], for tokens that see only some of those before them: the branches of a tree.
+  std::optional<mx::array> mask = std::nullopt;
 };
 
 struct HeadNorms {
-  RmsNorm queries, keys;
+  Norm queries, keys;
 };
 
 // Causal attention over a ragged batch: the segments' tokens are packed one after another, without padding. It is
 // made once for a step, after the stores have been reserved, and serves every layer.
 class BatchAttention {
  public:
-  BatchAttention(const Backend& backend, const Rope& rope, std::vector<Segment> segments);
+  // Without a `rope`, nothing is rotated.
+  BatchAttention(const Backend& backend, const Rope* rope, std::vector<Segment> segments);
 
   // q is [tokens, query heads * dim]; k and v are [tokens, heads * dim]. Normalises and rotates q and k, stores k and
   // v, and returns the shape of q. The result must be evaluated before the store is used by another batch.
@@ -48,10 +52,18 @@ class BatchAttention {
                   const std::optional<HeadNorms>& norms, float scale) const;
 
   const Backend& backend_;
-  const Rope& rope_;
+  const Rope* rope_;
   std::vector<Segment> segments_;
-  std::shared_ptr<const Plan> plan_;
+  std::shared_ptr<Plan> plan_;
 };
+
+// [tokens, heads * dim] to [1, heads, tokens, dim], which is what stock attention takes, and back.
+mx::array split_heads(const mx::array& x, int dim, const Norm* norm = nullptr);
+mx::array merge_heads(const mx::array& x);
+
+inline mx::array array_of(std::span<const uint32_t> ids) {
+  return mx::array(ids.begin(), {int(ids.size())}, mx::uint32);
+}
 
 // Rows `first` to `first + count` of a matrix, without a copy.
 mx::array rows_of(const mx::array& x, int first, int count);

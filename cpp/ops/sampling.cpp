@@ -51,6 +51,19 @@ mx::array plain_sample(const mx::array& row, const Sampling& sampling, float uni
   return mx::reshape(mx::minimum(count_of(mx::less_equal(mx::cumsum(weights, 0), point)), last_token), {1});
 }
 
+mx::array plain_ranged_log_softmax(const mx::array& logits, const mx::array& bias, const Ranges& ranges) {
+  const mx::array ids = mx::arange(double(logits.shape(1)), mx::uint32), never(-std::numeric_limits<float>::infinity());
+  const mx::array biased = logits + bias;
+  const auto within = [&](const mx::array& starts, int end) {
+    return mx::where(ids >= mx::expand_dims(starts, 1) && ids < mx::array(uint32_t(end)), biased, never);
+  };
+  const mx::array low = within(ranges.low_starts, ranges.split), high = within(ranges.high_starts, ranges.high_end);
+  // Where the high range is empty, its sum is -Infinity or NaN, and neither is greater.
+  const mx::array high_wins = mx::logsumexp(high, -1, true) > mx::max(low, -1, true);
+  const mx::array kept = mx::where(high_wins, high, mx::maximum(low, high));
+  return kept - mx::logsumexp(kept, -1, true);
+}
+
 }  // namespace
 
 mx::array sample(const Backend& backend, const mx::array& logits, const Sampling& sampling, float uniform) {
@@ -70,6 +83,21 @@ mx::array log_sum_exp(const Backend& backend, const mx::array& logits) {
                         buffers.out()[row] = cpu::log_sum_exp(*context.kernels, {buffers.in(0) + row * count, count});
                       });
                     })[0];
+}
+
+mx::array ranged_log_softmax(const Backend& backend, const mx::array& logits, const mx::array& bias,
+                             const Ranges& ranges) {
+  if (backend.plain) return plain_ranged_log_softmax(logits, bias, ranges);
+  return run_on_cpu(
+      "RangedLogSoftmax", {logits, bias, ranges.low_starts, ranges.high_starts}, {logits.shape()}, mx::float32,
+      [context = backend.host, rows = logits.shape(0), count = size_t(logits.shape(1)), split = size_t(ranges.split),
+       end = size_t(ranges.high_end)](const Buffers& buffers) {
+        cpu::parallel_for(context.threads, rows, [&](int row) {
+          cpu::ranged_log_softmax(*context.kernels, buffers.in(0) + row * count, buffers.in(1),
+                                  {buffers.in<uint32_t>(2)[row], split}, {buffers.in<uint32_t>(3)[row], end},
+                                  {buffers.out() + row * count, count});
+        });
+      })[0];
 }
 
 mx::array top_tokens(const Backend& backend, const mx::array& logits, int count) {

@@ -46,7 +46,7 @@ class Scene {
           parts[p].push_back(ops::rows_of(inputs_[i][p], segments.back().position, counts[i]));
       }
       const auto packed = [&](int p) { return mx::astype(mx::concatenate(parts[p], 0), backend.dtype); };
-      const ops::BatchAttention attention(backend, rope, segments);
+      const ops::BatchAttention attention(backend, &rope, segments);
       const float scale = 1 / std::sqrt(float(heads_.dim));
       const auto mixed = floats_of(attention(1, packed(0), packed(1), packed(2), norms, scale));
       // The other layer gets other keys and values, which must not show.
@@ -108,7 +108,7 @@ TEST("attention: steps queued one behind another do not copy the cache") {
     store.reserve(4096);
     const mx::array x = mx::ones({1, 512}, backend.dtype);
     const auto step = [&](int position) {
-      const mx::array out = ops::BatchAttention(backend, rope, {{&store, position, 1}})(0, x, x, x, std::nullopt, 1);
+      const mx::array out = ops::BatchAttention(backend, &rope, {{&store, position, 1}})(0, x, x, x, std::nullopt, 1);
       mx::async_eval(out);
       return out;
     };

@@ -19,11 +19,12 @@ std::vector<int> depths_for(Format format) {
   return format.bits ? std::vector{format.group, 1024 + format.group} : std::vector{7, 301};
 }
 
-// Multiples of 1/128 that reach 127/128 in every run of 32, so that rounding them to int8 loses nothing.
+// Multiples of 1/128 that reach 127/128 in every run of 32, so that rounding them to int8 loses nothing. Neighbours
+// differ in sign, or AVX2 would make room for their sum.
 mx::array whole_values(std::mt19937& random, int rows, int depth) {
   std::vector<float> values(size_t(rows) * depth);
   for (size_t i = 0; i < values.size(); ++i)
-    values[i] = float(i % depth % 32 == 5 ? 127 : int(random() % 255) - 127) / 128;
+    values[i] = float(i % depth % 32 == 5 ? 127 : random() % 128) / ((i % depth + i % depth / 6) % 2 ? 128 : -128);
   return mx::array(values.begin(), {rows, depth}, mx::float32);
 }
 
@@ -111,7 +112,7 @@ TEST("linear: the fused norm, biases, gate and residual match their twins, with 
     const auto run = [&](const ops::Backend& backend) {
       const auto typed = [&](const mx::array& values) { return mx::astype(values, backend.dtype); };
       const auto wa = a.load(backend), wb = b.load(backend), wc = c.load(backend);
-      const ops::RmsNorm norm{typed(gain), 0.25f};
+      const ops::Norm norm{typed(gain), 0.25f};
       auto outputs = ops::norm_project(backend, typed(x), norm, {{wa}, {wb, typed(bias)}, {wc}});
       // Scaled down to a deviation of about 1.
       outputs.push_back(ops::norm_swiglu(backend, typed(x), norm, {wa, typed(bias)}, {wb}) * 0.5f);

@@ -8,28 +8,42 @@
 namespace mi::cpu {
 namespace {
 
-void attend(const float* queries, const int* visible, int rows, const Page& page, float* partials) {
-  const size_t stride = page.padded + kPartialExtra;
-  const auto bytes = [](const uint16_t* halves) { return reinterpret_cast<const uint8_t*>(halves); };
+MI_INLINE int positions_seen(const Queries& queries) {
   int positions = 0;
-  for (int r = 0; r < rows; ++r) positions = greater(positions, visible[r]);
+  for (int r = 0; r < queries.rows; ++r) positions = greater(positions, queries.visible[r]);
+  return positions;
+}
+
+// A hidden score is finite, so that a page with nothing to see merges as nothing, and not as NaN.
+MI_INLINE void hide_masked(const Queries& queries, int row, float* __restrict scores) {
+  const uint8_t* __restrict mask = queries.masks[row];
+  if (!mask) return;
+  for (int i = 0, count = queries.visible[row]; i < count; ++i) scores[i] = mask[i] ? scores[i] : -1e30f;
+}
+
+void attend(const Queries& queries, const Page& page, float* partials) {
+  const size_t stride = page.padded + kPartialExtra;
+  const int positions = positions_seen(queries), rows = queries.rows;
+  const uint8_t *values = page.data + 2 * kPage * page.dim, *next = page.next ? page.next : values;
 
   alignas(64) float scores[kRowBlock][kPage];
   for (int first = 0; first < positions; first += kPanel) {
-    const size_t at = size_t(first) * page.dim;
-    multiply_float_rows<Real::f16, true>(rows, {queries, size_t(page.dim), bytes(page.keys + at), page.dim,
-                                                &scores[0][first], kPage, false, page.values + at});
+    const size_t at = size_t(2) * first * page.dim;
+    multiply_float_rows<Real::f16, true>(rows, {queries.values, size_t(page.padded), page.data + at, page.dim,
+                                                &scores[0][first], kPage, false, values + at});
   }
   for (int r = 0; r < rows; ++r) {
+    const int visible = queries.visible[r];
     float* summary = partials + r * stride + page.padded;
-    summary[0] = max(scores[r], visible[r]);
-    summary[1] = exp_sum(scores[r], summary[0], 1, visible[r], scores[r]);
-    for (int i = visible[r]; i < positions; ++i) scores[r][i] = 0;
+    hide_masked(queries, r, scores[r]);
+    summary[0] = max(scores[r], visible);
+    summary[1] = exp_sum(scores[r], summary[0], 1, visible, scores[r]);
+    for (int i = visible; i < positions; ++i) scores[r][i] = 0;
   }
   for (int first = 0; first < page.padded; first += kPanel) {
-    const size_t at = size_t(first) * kPage;
-    multiply_float_rows<Real::f16, true>(rows, {&scores[0][0], kPage, bytes(page.values + at), positions,
-                                                partials + first, stride, false, page.next + at});
+    const size_t at = size_t(2) * first * kPage;
+    multiply_float_rows<Real::f16, true>(
+        rows, {&scores[0][0], kPage, values + at, positions, partials + first, stride, false, next + at});
   }
 }
 

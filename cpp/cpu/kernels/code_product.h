@@ -9,15 +9,28 @@
 namespace mi::cpu {
 namespace {
 
+// Codes of up to this many bits take a faster path on AVX2, whose input is encoded differently.
+constexpr int kNarrowBits = 4;
+
 MI_INLINE int span_of(Format format) { return lesser(format.group, kMaxSpan); }
 MI_INLINE size_t span_bytes(int span, int rows) { return rows * (span + sizeof(SpanInfo)); }
 
-template <int Span>
+// As integers, whose comparison ranks NaN highest and so passes it on to the scale. If `Paired`, they are raised so
+// that two neighbours add up to 128 at most where the largest becomes 127.
+template <bool Paired>
+MI_INLINE Ints magnitudes(Floats x) {
+  const Ints own = (Ints)x & 0x7FFFFFFF;
+  if constexpr (!Paired) return own;
+  using Pairs = uint64_t __attribute__((vector_size(MI_VECTOR_BYTES)));
+  return greater(own, (Ints)((x + (Floats)((Pairs)x >> 32)) * (127.0f / 128)) & 0x7FFFFFFF);
+}
+
+template <int Span, bool Paired>
 MI_INLINE SpanInfo encode_span(const float* x, bool narrow, uint8_t* steps, size_t stride) {
   constexpr int Vectors = Span / kLanes;
-  // Magnitudes are compared as integers, which ranks NaN highest and so passes it on to the scale.
   Ints largest{};
-  MI_UNROLL for (int v = 0; v < Vectors; ++v) largest = greater(largest, load<Ints>(x + v * kLanes) & 0x7FFFFFFF);
+  MI_UNROLL for (int v = 0; v < Vectors; ++v) largest =
+      greater(largest, magnitudes<Paired>(load<Floats>(x + v * kLanes)));
   const float top = ((Floats)splat(max_of(largest)))[0];
   const float inverse = top > 1e-30f ? 127 / top : 0;
 
@@ -37,10 +50,15 @@ MI_INLINE SpanInfo encode_span(const float* x, bool narrow, uint8_t* steps, size
   return {scale, scale * float(even + odd), narrow ? Dot<true>::start(even, odd) : Dot<false>::start(even, odd), 0};
 }
 
+MI_INLINE bool is_paired(Format format) { return Dot<false>::kPaired && format.bits == 8; }
+
 void encode_codes(const float* x, int depth, Format format, int row, int rows, uint8_t* block) {
   with_one_of<kMaxSpan, kRun>(span_of(format), [&](auto span) {
     for (int k = 0; k < depth; k += span.value, block += span_bytes(span.value, rows)) {
-      const SpanInfo info = encode_span<span.value>(x + k, format.bits <= kNarrowBits, block + 4 * row, 4 * rows);
+      uint8_t* steps = block + 4 * row;
+      const SpanInfo info = is_paired(format)
+                                ? encode_span<span.value, true>(x + k, false, steps, 4 * rows)
+                                : encode_span<span.value, false>(x + k, format.bits <= kNarrowBits, steps, 4 * rows);
       store(block + rows * span.value + row * sizeof info, info);
     }
   });

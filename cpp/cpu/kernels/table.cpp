@@ -1,12 +1,19 @@
 // Compiled once for each instruction set, with MI_KERNELS naming its table.
 
 #include "cpu/kernels/attention.h"
+#include "cpu/kernels/code_attention.h"
 #include "cpu/kernels/code_product.h"
 #include "cpu/kernels/fit.h"
 #include "cpu/kernels/float_product.h"
 
 namespace mi::cpu {
 namespace {
+
+int encoding_of(Format format) { return span_of(format) + 2 * is_paired(format) + (format.bits <= kNarrowBits); }
+
+size_t encoded_bytes(int depth, Format format) {
+  return format.bits ? depth / span_of(format) * span_bytes(span_of(format), 1) : depth * sizeof(float);
+}
 
 void encode(const float* x, int depth, Format format, int row, int rows, uint8_t* block) {
   if (format.bits == 0) return encode_floats(x, depth, row, rows, reinterpret_cast<float*>(block));
@@ -28,13 +35,20 @@ const Kernels MI_KERNELS = {
     .narrow = narrow,
     .sum_of_squares = sum_of_squares,
     .rms_norm = rms_norm,
+    .layer_norm = layer_norm,
+    .gelu = gelu,
     .swiglu = swiglu,
     .rotate = rotate,
     .max = max,
     .exp_sum = exp_sum,
+    .encoding_of = encoding_of,
+    .encoded_bytes = encoded_bytes,
     .encode = encode,
     .multiply = multiply,
     .attend = attend,
+    .attend_codes = attend_codes,
+    .encode_query = encode_query,
+    .store_codes = store_codes,
     .merge = merge,
     .fit = fit,
     .pack = pack,

@@ -43,23 +43,20 @@ struct Dot<true> {
   static MI_INLINE Ints finish(Ints sum) { return (Ints)add_pairs((__m256i)sum); }
 };
 
-// Two products of an unsigned byte would saturate 16 bits, so the centred code gives its sign to the value.
+MI_INLINE Ints add_products(Ints sum, Words small, Ints values) {
+  const __m256i products = add_pairs(_mm256_maddubs_epi16((__m256i)small, (__m256i)values));
+  asm volatile("vpaddd %2, %1, %0" : "=x"(sum) : "x"(sum), "x"(products));
+  return sum;
+}
+
+// Two neighbouring products are added in 16 bits, which saturate. They cannot if the two values add up to 128 at most.
 template <>
 struct Dot<false> {
-  struct Centred {
-    __m256i sign, magnitude;
-  };
   static constexpr int kVectors = 1;
-  static MI_INLINE int32_t start(int, int) { return 0; }
-  static MI_INLINE Centred prepare(Words codes) {
-    const auto centred = (__m256i)(codes ^ 0x80808080);
-    return {centred, _mm256_abs_epi8(centred)};
-  }
-  static MI_INLINE Ints add(Ints sum, Centred codes, Ints values) {
-    const __m256i pairs = _mm256_maddubs_epi16(codes.magnitude, _mm256_sign_epi8((__m256i)values, codes.sign));
-    asm volatile("vpaddd %2, %1, %0" : "=x"(sum) : "x"(sum), "x"(add_pairs(pairs)));
-    return sum;
-  }
+  static constexpr bool kPaired = true;
+  static MI_INLINE int32_t start(int even, int odd) { return -kCentre<false> * (even + odd); }
+  static MI_INLINE Words prepare(Words codes) { return codes; }
+  static MI_INLINE Ints add(Ints sum, Words codes, Ints values) { return add_products(sum, codes, values); }
   static MI_INLINE Ints finish(Ints sum) { return sum; }
 };
 

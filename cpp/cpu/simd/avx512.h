@@ -25,6 +25,7 @@ MI_INLINE Ints to_bytes(const Ints* x) {
 template <bool Narrow>
 struct Dot {
   static constexpr int kVectors = 2;
+  static constexpr bool kPaired = false;
   static MI_INLINE int32_t start(int even, int odd) { return -kCentre<Narrow> * (even + odd); }
   static MI_INLINE Words prepare(Words codes) { return codes; }
   static MI_INLINE Ints add(Ints sum, Words codes, Ints values) {
@@ -34,6 +35,8 @@ struct Dot {
   }
   static MI_INLINE Ints finish(Ints sum) { return sum; }
 };
+
+MI_INLINE Ints add_products(Ints sum, Words small, Ints values) { return Dot<false>::add(sum, small, values); }
 
 }  // namespace
 }  // namespace mi::cpu

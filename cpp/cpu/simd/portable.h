@@ -42,6 +42,7 @@ struct Dot {
   using UnsignedShorts = uint16_t __attribute__((vector_size(MI_VECTOR_BYTES)));
 
   static constexpr int kVectors = 1;
+  static constexpr bool kPaired = false;
   static MI_INLINE int32_t start(int even, int odd) { return -kCentre<Narrow> * (even + odd); }
   static MI_INLINE Words prepare(Words codes) { return codes; }
   static MI_INLINE Ints add_pairs(Shorts x) { return ((Ints)((Words)x << 16) >> 16) + ((Ints)x >> 16); }
@@ -52,6 +53,8 @@ struct Dot {
   }
   static MI_INLINE Ints finish(Ints sum) { return sum; }
 };
+
+MI_INLINE Ints add_products(Ints sum, Words small, Ints values) { return Dot<false>::add(sum, small, values); }
 
 }  // namespace
 }  // namespace mi::cpu

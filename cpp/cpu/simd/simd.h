@@ -8,6 +8,8 @@
 //   Dot<Narrow>::prepare(codes)   one step of unsigned codes, made ready for several rows
 //   Dot<Narrow>::add(sum, prepared, values)
 //   Dot<Narrow>::finish(sum)      the sum of (code - kCentre<Narrow>) * value over a span
+//   Dot<false>::kPaired           whether, for 8-bit codes, bytes 0-1 and bytes 2-3 of the values must each sum to ±128
+//   at most add_products(sum, small, values)  adds the products of four bytes from 0 to 127 with four signed ones
 //
 // Everything is in an unnamed namespace, since each instruction set compiles its own copy.
 
@@ -79,7 +81,7 @@ MI_INLINE T lesser(T a, T b) {
 }
 
 template <class T>
-MI_INLINE T greater(T a, T b) {
+constexpr MI_INLINE T greater(T a, T b) {
   return a > b ? a : b;
 }
 
