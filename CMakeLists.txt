@@ -11,7 +11,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-# Only the code under cpp/cpu gains from -O3, and the rest builds sooner without.
+# Only the host's number crunching gains from -O3, and the rest builds sooner without.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # With contraction, the compiler could round the same expression differently in two copies of a kernel.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno $<$<BOOL:${MI_WERROR}>:-Werror>)
@@ -48,6 +48,9 @@ target_include_directories(core PUBLIC cpp)
 target_precompile_headers(core PRIVATE cpp/base/mlx.h cpp/base/error.h)
 find_package(Threads REQUIRED)
 target_link_libraries(core PUBLIC mlx Threads::Threads)
+
+set_source_files_properties(cpp/speech/alignment.cpp cpp/speech/mel.cpp cpp/speech/vad.cpp
+  PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 # The kernels are compiled once for each instruction set. cpp/cpu/levels.cpp picks one at run time.
 function(add_kernels name table)

@@ -1,5 +1,5 @@
 #include "binding/exports.h"
-#include "binding/values.h"
+#include "binding/loading.h"
 #include "engine/generation.h"
 #include "engine/load.h"
 #include "engine/system.h"
@@ -17,13 +17,6 @@ Napi::Value from_system(Napi::Env env, const engine::SystemInfo& system) {
   object["threads"] = system.threads;
   object["memoryBytes"] = double(system.memory_bytes);
   object["mlxVersion"] = system.mlx_version;
-  return object;
-}
-
-Napi::Value from_load_progress(Napi::Env env, const engine::LoadProgress& progress) {
-  auto object = Napi::Object::New(env);
-  object["loadedBytes"] = double(progress.loaded_bytes);
-  object["totalBytes"] = double(progress.total_bytes);
   return object;
 }
 
@@ -54,15 +47,8 @@ Napi::Value from_generation(Napi::Env env, const engine::GenerationProgress& pro
 }
 
 engine::LoadSpec to_load_spec(Napi::Object spec) {
-  const std::string device = text(spec["device"]);
-  using enum ops::DeviceChoice;
-  return {text(spec["folder"]),
-          device == "cpu"   ? cpu
-          : device == "gpu" ? gpu
-                            : automatic,
-          number<int>(spec["threads"]),
+  return {to_weights_spec(spec),
           number<int>(spec["contextLength"]),
-          {number<int>(spec["bits"]), number<int>(spec["groupSize"])},
           {number<size_t>(spec["maxConcurrency"]), number<size_t>(spec["maxQueue"])}};
 }
 
@@ -79,10 +65,6 @@ decode::SamplerOptions to_sampler(Napi::Object spec) {
           logprobs.IsUndefined() ? std::nullopt : std::optional(number<int>(logprobs))};
 }
 
-void submit(Napi::Value model, std::shared_ptr<engine::Request> request) {
-  engine::post([runner = unwrap<engine::Runner>(model), request = std::move(request)] { runner->submit(request); });
-}
-
 }  // namespace
 
 void define_models(Napi::Object exports) {
@@ -92,19 +74,14 @@ void define_models(Napi::Object exports) {
     engine::load_model(to_load_spec(info[2].ToObject()), reporter(info, from_load_progress, from_model));
   });
 
-  define(exports, "disposeModel", [](Info info) {
-    engine::post([runner = unwrap<engine::Runner>(info[2]), listener = reporter(info, to_undefined, to_undefined)] {
-      runner->dispose();
-      listener->done({});
-    });
-  });
+  define_disposal<engine::Runner>(exports, "disposeModel");
 
   define(exports, "generate", [](Info info) {
     const Napi::Object spec = info[3].ToObject();
     engine::GenerationSpec generation{elements<uint32_t>(spec["prompt"]), number<int>(spec["maxTokens"]),
                                       list(spec["stopTokens"], number<uint32_t>), to_sampler(spec)};
-    submit(info[2],
-           std::make_shared<engine::Generation>(std::move(generation), reporter(info, from_generation, to_undefined)));
+    submit<engine::Runner>(info[2], std::make_shared<engine::Generation>(
+                                        std::move(generation), reporter(info, from_generation, to_undefined)));
   });
 
   define(exports, "openSession", [](Info info) {
@@ -117,7 +94,8 @@ void define_models(Napi::Object exports) {
     const Napi::Object spec = info[3].ToObject();
     engine::ForwardSpec forward{unwrap<engine::Session>(spec["session"]), number<int>(spec["keep"]),
                                 elements<uint32_t>(spec["tokens"]), spec.Get("allLogits").ToBoolean()};
-    submit(info[2], std::make_shared<engine::Forward>(std::move(forward), reporter(info, to_undefined, from_tensor)));
+    submit<engine::Runner>(
+        info[2], std::make_shared<engine::Forward>(std::move(forward), reporter(info, to_undefined, from_tensor)));
   });
 }
 

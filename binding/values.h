@@ -68,6 +68,13 @@ Napi::Array to_array(Napi::Env env, const Items& items, Convert convert) {
   return array;
 }
 
+template <class T>
+Napi::Value to_typed_array(Napi::Env env, const std::vector<T>& items) {
+  auto array = Napi::TypedArrayOf<T>::New(env, items.size());
+  std::copy(items.begin(), items.end(), array.Data());
+  return array;
+}
+
 inline Napi::Value to_undefined(Napi::Env env, const engine::Nothing&) { return env.Undefined(); }
 
 // Sends a job's reports to the call that the first two arguments name: a channel and an id.

@@ -28,7 +28,7 @@ Sampler::Sampler(const ops::Backend& backend, const SamplerOptions& options, std
 Draw Sampler::draw(const mx::array& logits) {
   mx::array filtered = logits;
   for (const auto& filter : filters_) filtered = filter->apply(filtered);
-  const mx::array token = ops::sample(backend_, filtered, sampling_, float(random_() >> 40) * 0x1p-24f);
+  const mx::array token = ops::sample(backend_, filtered, sampling_, ops::uniform_of(random_()));
   for (const auto& filter : filters_) filter->record(token);
 
   std::vector<mx::array> arrays{token, ops::log_sum_exp(backend_, logits)};

@@ -14,7 +14,7 @@ void Generation::start(const models::LanguageModel& model) {
 int Generation::ready_tokens() const { return decoding() ? drawn_ < spec_.max_tokens : prompt_left(); }
 
 mx::array Generation::tokens(int count) const {
-  return decoding() ? *last_ : array_of(std::span(spec_.prompt).subspan(prefilled_, count));
+  return decoding() ? *last_ : ops::array_of(std::span(spec_.prompt).subspan(prefilled_, count));
 }
 
 Readback Generation::advance(int count, const std::optional<mx::array>& logits) {

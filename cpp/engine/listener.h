@@ -22,5 +22,6 @@ class Listener {
 struct Nothing {};
 
 inline Error cancellation() { return {Code::disposed, "The call was cancelled."}; }
+inline Error disposal() { return {Code::disposed, "The model has been disposed of. Load it again to use it."}; }
 
 }  // namespace mi::engine

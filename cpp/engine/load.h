@@ -1,22 +1,14 @@
 #pragma once
 
-#include "engine/listener.h"
 #include "engine/runner.h"
-#include "weights/quantization.h"
+#include "engine/weights_load.h"
 
 namespace mi::engine {
 
-struct LoadSpec {
-  std::string folder;
-  ops::DeviceChoice device = ops::DeviceChoice::automatic;
-  // 0 picks the default, for each of these.
-  int threads = 0, context_length = 0;
-  weights::Precision quantize = {};
+struct LoadSpec : WeightsSpec {
+  // 0 picks the default.
+  int context_length = 0;
   RunnerLimits limits = {};
-};
-
-struct LoadProgress {
-  size_t loaded_bytes, total_bytes;
 };
 
 struct LoadedModel {

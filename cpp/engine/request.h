@@ -16,7 +16,7 @@ struct Readback {
   std::function<void()> deliver;
 };
 
-// One row of the batch. The runner calls `start` once, and then for each step `tokens`, `logits_wanted` and `advance`.
+// One row of the batch. The runner calls `start` once, and then for each step the four from `tokens` to `advance`.
 class Request {
  public:
   virtual ~Request() = default;
@@ -28,6 +28,8 @@ class Request {
 
   // The next `count` ids, as uint32 [count].
   virtual mx::array tokens(int count) const = 0;
+  // Adds whatever else the model must know of them. Their segment is the batch's last.
+  virtual void describe(models::Batch&) {}
   // How many of the last of them need logits.
   virtual int logits_wanted(int count) const = 0;
   // They have been queued. `logits` is [wanted, vocab], or absent if none were.
@@ -48,10 +50,6 @@ class Request {
  private:
   bool ended_ = false;
 };
-
-inline mx::array array_of(std::span<const uint32_t> ids) {
-  return mx::array(ids.begin(), {int(ids.size())}, mx::uint32);
-}
 
 // An id out of range would read outside the embedding table.
 inline void require_in_vocabulary(std::span<const uint32_t> ids, int vocab) {

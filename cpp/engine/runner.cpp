@@ -11,8 +11,6 @@ namespace {
 // Attention runs in floats, so each of its multiply-adds takes longer than one of a quantized product.
 constexpr double kAttentionCost = 3;
 
-Error disposal() { return {Code::disposed, "The model has been disposed of. Load it again to use it."}; }
-
 }  // namespace
 
 Runner::Runner(std::unique_ptr<models::LanguageModel> model, RunnerLimits limits)

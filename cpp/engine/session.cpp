@@ -26,7 +26,7 @@ void Forward::start(const models::LanguageModel& model) {
 }
 
 mx::array Forward::tokens(int count) const {
-  return array_of(std::span(spec_.session->tokens).subspan(queued_, count));
+  return ops::array_of(std::span(spec_.session->tokens).subspan(queued_, count));
 }
 
 int Forward::logits_wanted(int count) const { return std::clamp(queued_ + count - first_wanted(), 0, count); }

@@ -19,6 +19,7 @@ void Step::launch(const models::LanguageModel& model) {
     const int count = row.segment.count;
     batch.segments.push_back(row.segment);
     tokens.push_back(row.request->tokens(count));
+    row.request->describe(batch);
     end += count;
     for (uint32_t token = end - row.request->logits_wanted(count); token < end; ++token) batch.wanted.push_back(token);
   }

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <cstdlib>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <system_error>
@@ -17,6 +18,8 @@ namespace {
 // macOS would give the thread 512 KB, and MLX recurses over its graphs.
 constexpr size_t kStackBytes = 8 << 20;
 
+using Clock = std::chrono::steady_clock;
+
 class Thread {
  public:
   void post(std::function<void()> task) {
@@ -24,6 +27,12 @@ class Thread {
     if (!thread_ && !stopping_) start();
     // After a stop they only pile up. Destroying one here could free an array on the wrong thread.
     tasks_.push_back(std::move(task));
+    wake_.notify_one();
+  }
+
+  void post_at(Clock::time_point latest, std::function<void()> task) {
+    const std::lock_guard lock(mutex_);
+    resting_.emplace(latest, std::move(task));
     wake_.notify_one();
   }
 
@@ -67,8 +76,11 @@ class Thread {
   // Empty once stopping.
   std::function<void()> next() {
     std::unique_lock lock(mutex_);
-    wake_.wait(lock, [&] { return stopping_ || !tasks_.empty(); });
+    wake_.wait(lock, [&] { return stopping_ || !tasks_.empty() || !resting_.empty(); });
     if (stopping_) return {};
+    if (!resting_.empty() && (tasks_.empty() || resting_.begin()->first <= Clock::now())) {
+      return std::move(resting_.extract(resting_.begin()).mapped());
+    }
     std::function<void()> task = std::move(tasks_.front());
     tasks_.pop_front();
     return task;
@@ -77,6 +89,8 @@ class Thread {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<std::function<void()>> tasks_;
+  // These run when there is nothing else to do, or when their time has come.
+  std::multimap<Clock::time_point, std::function<void()>> resting_;
   std::optional<pthread_t> thread_;
   bool stopping_ = false;
 };
@@ -90,6 +104,10 @@ Thread& thread() {
 }  // namespace
 
 void post(std::function<void()> task) { thread().post(std::move(task)); }
+
+void post_after_others(Clock::duration spent, std::function<void()> task) {
+  thread().post_at(Clock::now() + spent, std::move(task));
+}
 
 void shut_down() { thread().stop(); }
 

@@ -3,6 +3,7 @@
 // One thread owns MLX for the whole process, because MLX binds its streams to threads. Every array is evaluated and
 // destroyed there. Long jobs do a slice and post the rest, so that they take turns.
 
+#include <chrono>
 #include <functional>
 #include <memory>
 
@@ -10,6 +11,10 @@ namespace mi::engine {
 
 // Runs `task` after those posted before it. It must report its own errors. Callable from any thread.
 void post(std::function<void()> task);
+
+// For the next slice of a job whose last one took `spent`. Other tasks go first until they have had as long, so that a
+// job of long slices leaves half of the time to those of short ones.
+void post_after_others(std::chrono::steady_clock::duration spent, std::function<void()> task);
 
 // Lets the running task end, drops the others, and joins every thread. Later tasks are dropped too. It is called at
 // exit, but by then other exit handlers may have torn down parts of MLX, so a host should call it sooner if it can.

@@ -84,12 +84,12 @@ class DenseModel : public LanguageModel {
   mx::array embed(const mx::array& tokens) const override { return ops::embed(backend_, embed_tokens_, tokens); }
 
   mx::array forward(mx::array x, const Batch& batch) const override {
-    const ops::BatchAttention attention(backend_, rope_.rope, batch.segments);
+    const ops::BatchAttention attention(backend_, &rope_.rope, batch.segments);
     for (int i = 0; i < config_.layers; ++i) {
       mx::array heads = blocks_[i].self_attn.attend(backend_, x, attention, i);
       // Past the last attention, no token affects another.
       if (i + 1 == config_.layers && int(batch.wanted.size()) < x.shape(0)) {
-        const mx::array wanted(batch.wanted.begin(), {int(batch.wanted.size())}, mx::uint32);
+        const mx::array wanted = ops::array_of(batch.wanted);
         x = mx::take(x, wanted, 0);
         heads = mx::take(heads, wanted, 0);
       }
@@ -114,13 +114,14 @@ class DenseModel : public LanguageModel {
   layers::RopeSetup rope_;
   std::shared_ptr<const ops::Matrix> embed_tokens_;
   std::vector<Block> blocks_;
-  ops::RmsNorm norm_;
+  ops::Norm norm_;
   ops::Linear lm_head_;
 };
 
 }  // namespace
 
 std::unique_ptr<LanguageModel> build_dense(const DenseFamily& family, const Json& config, weights::Loader& loader) {
+  loader.find_prefixes();
   const DenseConfig parsed = parse(family, config);
   return std::make_unique<DenseModel>(parsed, layers::rope_from_config(config, parsed.attention.head_dim), loader);
 }

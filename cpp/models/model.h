@@ -3,15 +3,26 @@
 #include <string>
 #include <vector>
 
-#include "ops/attention.h"
+#include "ops/memory.h"
 
 namespace mi::models {
+
+// What a decoder needs to know of a segment, if it reads an encoder's output.
+struct Source {
+  const ops::Memory* memory;
+  // Of each token. Those of parallel branches are the same.
+  std::vector<uint32_t> positions;
+  // If not null, it is given each layer's queries to the memory, as [tokens, heads * dim].
+  std::vector<mx::array>* queries = nullptr;
+};
 
 // The new tokens of several sequences, packed without padding.
 struct Batch {
   std::vector<ops::Segment> segments;
   // The tokens, in ascending order, whose hidden states are wanted. There is at least one.
   std::vector<uint32_t> wanted;
+  // One for each segment, or none.
+  std::vector<Source> sources;
 };
 
 struct ModelShape {

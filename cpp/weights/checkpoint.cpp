@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "weights/npz.h"
 
 namespace mi::weights {
 namespace {
@@ -42,6 +43,7 @@ std::set<std::string> shard_names(const std::string& folder) {
       if ((name.starts_with("model") || name.starts_with("weights")) && name.ends_with(".safetensors"))
         names.insert(name);
     }
+    if (names.empty() && is_present(folder + "/weights.npz")) names.insert("weights.npz");
   }
   return names;
 }
@@ -61,7 +63,7 @@ StoredTensors open_shards(const std::string& folder) {
     if (!is_present(folder + '/' + name)) {
       throw Error(Code::invalid_model, folder, " lacks ", name, ", one of its weight files. Download the model again.");
     }
-    StoredTensors shard = open_safetensors(folder + '/' + name);
+    StoredTensors shard = (name.ends_with(".npz") ? open_npz : open_safetensors)(folder + '/' + name);
     tensors.merge(shard);
     if (!shard.empty()) {
       throw Error(Code::invalid_model, "In ", folder, ", the tensor ", shard.begin()->first, " is in ", name,
@@ -69,7 +71,8 @@ StoredTensors open_shards(const std::string& folder) {
     }
   }
   if (tensors.empty()) {
-    throw Error(Code::invalid_model, folder, " has no weights in safetensors files, the only format that is read.");
+    throw Error(Code::invalid_model, folder,
+                " has no weights in safetensors files, nor a weights.npz. No other format is read.");
   }
   return tensors;
 }

@@ -1,5 +1,7 @@
 #include "weights/loader.h"
 
+#include <numeric>
+
 #include "base/error.h"
 
 namespace mi::weights {
@@ -9,18 +11,21 @@ constexpr size_t kSliceBytes = 32 << 20;
 constexpr const char* kMismatch = " The weights and config.json do not belong together: download the model again.";
 
 // That of the largest float tensor: a weight, or a quantized weight's scales.
-mx::Dtype float_type(const StoredTensors& tensors) {
+mx::Dtype float_type(const StoredTensors& tensors, mx::Dtype widest) {
   const StoredTensor* largest = nullptr;
   for (const auto& [name, tensor] : tensors) {
     if (tensor.dtype && ops::real_of(*tensor.dtype) && (!largest || tensor.bytes > largest->bytes)) largest = &tensor;
   }
-  return largest ? *largest->dtype : mx::float32;
+  return largest && largest->dtype != mx::float32 ? *largest->dtype : widest;
 }
+
+double count_of(const mx::Shape& shape) { return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies()); }
 
 }  // namespace
 
-Loader::Loader(const ops::Backend& backend, const Json& config, StoredTensors tensors, Precision quantize)
-    : backend_(backend.for_weights(float_type(tensors))),
+Loader::Loader(const ops::Backend& backend, const Json& config, StoredTensors tensors, Precision quantize,
+               mx::Dtype widest)
+    : backend_(backend.for_weights(float_type(tensors, widest))),
       tensors_(std::move(tensors)),
       precisions_(config),
       quantize_(quantize) {
@@ -32,6 +37,9 @@ Loader::Loader(const ops::Backend& backend, const Json& config, StoredTensors te
     }
     quantize_ = {};
   }
+}
+
+void Loader::find_prefixes() {
   for (const auto& [name, tensor] : tensors_) {
     const auto find_prefix = [&, &full = name](std::string_view ending, std::string& prefix) {
       if (full.ends_with(ending)) prefix = full.substr(0, full.size() - ending.size());
@@ -61,14 +69,32 @@ const StoredTensor& Loader::take(const std::string& name, const mx::Shape& shape
     throw Error(Code::invalid_model, "In ", tensor.file->path(), ", the tensor ", name, " has the shape ",
                 describe(tensor.shape), ", but config.json calls for ", describe(shape), detail, ".", kMismatch);
   }
+  if (tensor.column_major) {
+    throw Error(Code::unsupported, "In ", tensor.file->path(), ", the tensor ", name,
+                " is stored by columns. Save the weights as safetensors.");
+  }
   used_.insert(name);
   return tensor;
 }
 
-mx::array Loader::vector(const std::string& name, int size) {
-  mx::array values = ops::to_device(backend_, take(name, {size}).read());
+mx::array Loader::array(const std::string& name, const mx::Shape& shape) {
+  mx::array values = ops::to_device(backend_, take(stored_path(name), shape).read());
   weight_bytes_ += values.nbytes();
   return values;
+}
+
+std::vector<int> Loader::integers(const std::string& name) {
+  const auto found = tensors_.find(name);
+  if (found == tensors_.end()) return {};
+  StoredTensor tensor = found->second;
+  if (tensor.dtype_name == "I64" && tensor.bytes == sizeof(int64_t) * count_of(tensor.shape)) tensor.dtype = mx::int64;
+  if (!tensor.dtype || tensor.bytes > kSliceBytes) return {};
+  used_.insert(name);
+  if (tensor.column_major) std::reverse(tensor.shape.begin(), tensor.shape.end());
+  const mx::array stored = tensor.column_major ? mx::transpose(tensor.read()) : tensor.read();
+  mx::array values = mx::contiguous(mx::astype(stored, mx::int32));
+  values.eval();
+  return {values.data<int>(), values.data<int>() + values.size()};
 }
 
 Energies Loader::energies_of(const std::string& path, int size) {
@@ -104,21 +130,37 @@ std::shared_ptr<const ops::Matrix> Loader::matrix(const std::string& path, int o
   std::vector<Energies> sources;
   for (size_t i = 0; target.bits && i < usage.fed_by.size(); ++i)
     sources.push_back(energies_of(usage.fed_by[i], inputs));
-  transfer_of_[path] = transfers_.size();
-  transfers_.emplace_back(matrix, stored, std::move(parts), std::move(sources));
-  bytes_to_read_ += transfers_.back().stored_bytes();
-  weight_bytes_ += matrix->bytes();
+  enqueue(path, {matrix, stored, std::move(parts), std::move(sources)});
   return matrix;
+}
+
+void Loader::enqueue(const std::string& path, Transfer transfer) {
+  transfer_of_[path] = transfers_.size();
+  bytes_to_read_ += transfer.stored_bytes();
+  weight_bytes_ += transfer.matrix().bytes();
+  transfers_.push_back(std::move(transfer));
 }
 
 ops::Linear Loader::linear(const std::string& path, int outputs, int inputs, bool bias, const Usage& usage) {
   ops::Linear layer{matrix(path, outputs, inputs, usage)};
-  if (bias) layer.bias = vector(stored_path(path) + ".bias", outputs);
+  if (bias) layer.bias = array(path + ".bias", {outputs});
   return layer;
 }
 
-ops::RmsNorm Loader::rms_norm(const std::string& path, int size, float eps) {
-  return {vector(stored_path(path) + ".weight", size), eps};
+ops::Linear Loader::convolution(const std::string& path, const mx::Shape& shape) {
+  const StoredTensor& weights = take(stored_path(path) + ".weight", shape);
+  const ops::Format stored{.real = *ops::real_of(*weights.dtype)};
+  const auto matrix = std::make_shared<ops::Matrix>(backend_, shape[0], int(count_of(shape) / shape[0]), stored);
+  enqueue(path, {matrix, stored, {weights}, {}});
+  return {matrix, array(path + ".bias", {shape[0]})};
+}
+
+ops::Norm Loader::rms_norm(const std::string& path, int size, float eps) {
+  return {array(path + ".weight", {size}), eps};
+}
+
+ops::Norm Loader::layer_norm(const std::string& path, int size, float eps) {
+  return {array(path + ".weight", {size}), eps, array(path + ".bias", {size})};
 }
 
 void Loader::ignore(const std::string& path) {

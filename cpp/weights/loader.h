@@ -22,15 +22,26 @@ struct Usage {
 // only checked against its expected shape; so a wrong checkpoint is refused before anything large is allocated or read.
 class Loader {
  public:
-  // `quantize` without bits leaves the weights as stored.
-  Loader(const ops::Backend& backend, const Json& config, StoredTensors tensors, Precision quantize);
+  // `quantize` without bits leaves the weights as stored. A GPU computes a float32 checkpoint in `widest`.
+  Loader(const ops::Backend& backend, const Json& config, StoredTensors tensors, Precision quantize,
+         mx::Dtype widest = mx::float32);
 
   // With the checkpoint's float type, if the device computes in that.
   const ops::Backend& backend() const { return backend_; }
 
+  // From now on, "model." and "lm_head" stand for wherever the checkpoint keeps its language model.
+  void find_prefixes();
+  bool has(const std::string& name) const { return tensors_.contains(stored_path(name)); }
+
   std::shared_ptr<const ops::Matrix> matrix(const std::string& path, int outputs, int inputs, const Usage& usage = {});
   ops::Linear linear(const std::string& path, int outputs, int inputs, bool bias, const Usage& usage = {});
-  ops::RmsNorm rms_norm(const std::string& path, int size, float eps);
+  // Its weights have the given shape, of which all but the first axis become the inputs. They are never quantized.
+  ops::Linear convolution(const std::string& path, const mx::Shape& shape);
+  ops::Norm rms_norm(const std::string& path, int size, float eps);
+  ops::Norm layer_norm(const std::string& path, int size, float eps);
+  // These two read a tensor at once, by its whole name. There are no integers if it is absent.
+  mx::array array(const std::string& name, const mx::Shape& shape);
+  std::vector<int> integers(const std::string& name);
   // Says that the model has no use for this module, if it is there.
   void ignore(const std::string& path);
 
@@ -49,7 +60,7 @@ class Loader {
   // A null `dtype` accepts any float type.
   const StoredTensor& take(const std::string& name, const mx::Shape& shape, std::optional<mx::Dtype> dtype = {},
                            const std::string& detail = "");
-  mx::array vector(const std::string& name, int size);
+  void enqueue(const std::string& path, Transfer transfer);
   Energies energies_of(const std::string& path, int size);
 
   ops::Backend backend_;

@@ -19,6 +19,8 @@ struct StoredTensor {
   std::optional<mx::Dtype> dtype;
   mx::Shape shape;
   size_t offset, bytes;
+  // NumPy's archives may hold such arrays.
+  bool column_major = false;
 
   // Needs a `dtype`.
   mx::array read() const;

@@ -56,6 +56,16 @@ std::vector<float> floats_of(const mx::array& x) {
   return {rows.data<float>(), rows.data<float>() + rows.size()};
 }
 
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+  CHECK(actual.size() == expected.size());
+  double error = 0, size = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    error += (actual[i] - expected[i]) * (actual[i] - expected[i]);
+    size += expected[i] * expected[i];
+  }
+  return std::sqrt(error / size);
+}
+
 float largest_difference(const std::vector<float>& a, const std::vector<float>& b) {
   CHECK(a.size() == b.size() && !a.empty(), a.size(), " against ", b.size());
   float largest = 0;

@@ -53,6 +53,8 @@ std::string name_of(const ops::Backend& backend);
 // Normal values that bfloat16 and float16 both hold exactly, so that every backend gets the same input.
 mx::array random_values(std::mt19937& random, mx::Shape shape, float deviation = 1);
 std::vector<float> floats_of(const mx::array& x);
+// The root mean square of the differences, relative to that of the expected values.
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected);
 float largest_difference(const std::vector<float>& a, const std::vector<float>& b);
 
 }  // namespace mi::test

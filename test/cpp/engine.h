@@ -44,6 +44,13 @@ struct Reply : Collector<engine::GenerationProgress, engine::Nothing> {
   }
 };
 
+// Makes the next load use this backend.
+inline engine::WeightsSpec spec_for(const ops::Backend& backend, const std::string& folder,
+                                    weights::Precision quantize = {}) {
+  setenv("MLX_INFERENCE_KERNELS", backend.kernels_name().c_str(), 1);
+  return {folder, backend.is_gpu() ? ops::DeviceChoice::gpu : ops::DeviceChoice::cpu, 2, quantize};
+}
+
 inline engine::LoadedModel load(engine::LoadSpec spec) {
   const auto listener = std::make_shared<Collector<engine::LoadProgress, engine::LoadedModel>>();
   engine::load_model(std::move(spec), listener);

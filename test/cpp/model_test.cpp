@@ -37,22 +37,9 @@ class Folder {
 
 std::shared_ptr<engine::Runner> load_on(const ops::Backend& backend, const fs::path& folder,
                                         weights::Precision quantize = {}) {
-  setenv("MLX_INFERENCE_KERNELS", backend.kernels_name().c_str(), 1);
-  const auto device = backend.is_gpu() ? ops::DeviceChoice::gpu : ops::DeviceChoice::cpu;
-  const engine::LoadedModel model = load({.folder = folder, .device = device, .threads = 2, .quantize = quantize});
+  const engine::LoadedModel model = load({spec_for(backend, folder, quantize)});
   CHECK(model.device == backend.device_name());
   return model.runner;
-}
-
-// The root mean square of the differences, relative to that of the expected values.
-double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
-  CHECK(actual.size() == expected.size());
-  double error = 0, size = 0;
-  for (size_t i = 0; i < actual.size(); ++i) {
-    error += (actual[i] - expected[i]) * (actual[i] - expected[i]);
-    size += expected[i] * expected[i];
-  }
-  return std::sqrt(error / size);
 }
 
 // The coarsest rounding on the way, as a root mean square: the float16 cache, int8 inputs, or a GPU's bfloat16. Some

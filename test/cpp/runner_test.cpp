@@ -21,7 +21,7 @@ class CountingModel : public models::LanguageModel {
 
   mx::array forward(mx::array x, const models::Batch& batch) const override {
     rows_per_step.push_back(batch.segments.size());
-    const mx::array wanted = mx::take(x, engine::array_of(batch.wanted), 0);
+    const mx::array wanted = mx::take(x, ops::array_of(batch.wanted), 0);
     if (rows_per_step.size() != failing_step) return wanted;
     return ops::run_on_cpu("Fail", {wanted}, {wanted.shape()}, mx::float32,
                            [](const ops::Buffers&) { throw std::runtime_error("the kernel failed"); })[0];

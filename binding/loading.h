@@ -1,0 +1,44 @@
+#pragma once
+
+#include "binding/values.h"
+#include "engine/request.h"
+#include "engine/weights_load.h"
+
+namespace mi::binding {
+
+inline engine::WeightsSpec to_weights_spec(Napi::Object spec) {
+  const std::string device = text(spec["device"]);
+  using enum ops::DeviceChoice;
+  return {text(spec["folder"]),
+          device == "cpu"   ? cpu
+          : device == "gpu" ? gpu
+                            : automatic,
+          number<int>(spec["threads"]),
+          {number<int>(spec["bits"]), number<int>(spec["groupSize"])}};
+}
+
+inline Napi::Value from_load_progress(Napi::Env env, const engine::LoadProgress& progress) {
+  auto object = Napi::Object::New(env);
+  object["loadedBytes"] = double(progress.loaded_bytes);
+  object["totalBytes"] = double(progress.total_bytes);
+  return object;
+}
+
+// Defines the job that disposes of a T on the engine thread.
+template <class T>
+void define_disposal(Napi::Object exports, const char* name) {
+  define(exports, name, [](const Napi::CallbackInfo& info) {
+    engine::post([object = unwrap<T>(info[2]), listener = reporter(info, to_undefined, to_undefined)] {
+      object->dispose();
+      listener->done({});
+    });
+  });
+}
+
+// Gives a request to the T that `owner` holds.
+template <class T>
+void submit(Napi::Value owner, std::shared_ptr<engine::Request> request) {
+  engine::post([object = unwrap<T>(owner), request = std::move(request)] { object->submit(request); });
+}
+
+}  // namespace mi::binding

@@ -1,0 +1,119 @@
+#include "engine/transcriber.h"
+
+#include "ops/primitive.h"
+
+namespace mi::engine {
+namespace {
+
+constexpr RunnerLimits kLimits{.max_concurrency = 16};
+
+struct WhisperPlan {
+  WhisperPlan(const ops::Backend& backend, const Json& json, const WeightsSpec& spec)
+      : config(models::WhisperConfig::parse(json)),
+        // Whisper was trained in float16, and OpenAI's float32 files hold no more than that.
+        loader(backend, json, weights::open_shards(spec.folder), spec.quantize, mx::float16),
+        encoder(std::make_unique<models::WhisperEncoder>(config, loader)),
+        decoder(models::build_whisper_decoder(config, loader)),
+        alignment_heads(models::read_alignment_heads(config, loader)) {}
+
+  LoadedWhisper finish() {
+    const ops::Backend& backend = loader.backend();
+    // On a CPU, a few rows already share most of the cost of reading the weights, and each window takes memory.
+    return {make_owned<Transcriber>(std::move(encoder), std::move(decoder)),
+            config,
+            alignment_heads,
+            backend.device_name(),
+            loader.weight_bytes(),
+            backend.is_gpu() ? 8 : 4};
+  }
+
+  models::WhisperConfig config;
+  weights::Loader loader;
+  std::unique_ptr<models::WhisperEncoder> encoder;
+  std::unique_ptr<models::LanguageModel> decoder;
+  std::vector<models::AttentionHead> alignment_heads;
+};
+
+}  // namespace
+
+Transcriber::Transcriber(std::unique_ptr<models::WhisperEncoder> encoder,
+                         std::unique_ptr<models::LanguageModel> decoder)
+    : encoder_(std::move(encoder)),
+      mel_(encoder_->backend().host, encoder_->config().mel_bins),
+      runner_(std::make_shared<Runner>(std::move(decoder), kLimits)) {}
+
+void Transcriber::encode(std::vector<float> samples, int positions, std::shared_ptr<WindowListener> listener) {
+  if (!encoder_) return listener->failed(disposal());
+  if (positions < 1 || positions > encoder_->config().encoder.positions ||
+      samples.size() > size_t(positions) * 2 * speech::Mel::kHop) {
+    return listener->failed(
+        {Code::internal, samples.size(), " samples do not fit a window of ", positions, " positions."});
+  }
+  encodings_.push_back({std::move(samples), positions, std::move(listener)});
+  if (encodings_.size() == 1) post([self = shared_from_this()] { self->turn(); });
+}
+
+void Transcriber::dispose() {
+  for (const Encoding& job : std::exchange(encodings_, {})) job.listener->failed(disposal());
+  encoder_.reset();
+  // The runner waits for the device, which may still be reading the windows.
+  runner_->dispose();
+  for (const auto& known : std::exchange(windows_, {})) {
+    if (const auto window = known.lock()) *window = {};
+  }
+  mx::clear_cache();
+}
+
+bool Transcriber::advance(Encoding& job) const {
+  const ops::Backend& backend = encoder_->backend();
+  const models::WhisperConfig& config = encoder_->config();
+  const int stage = job.stage++, layers = config.encoder.layers;
+  backend.activate();
+  if (stage > layers) {
+    mx::eval(encoder_->remember(stage - layers - 1, *job.x, *job.memory));
+    return stage == layers + config.decoder.layers;
+  }
+  if (stage == 0) {
+    backend.require_memory(sizeof(float) * job.positions * (8 * config.width + config.encoder.intermediate),
+                           "Encoding a window", "Dispose of other models, or use a smaller one.");
+    mx::array mel = ops::allocate({2 * job.positions, config.mel_bins}, mx::float32);
+    mel_(std::exchange(job.samples, {}), mel.shape(0), mel.data<float>());
+    job.x = encoder_->embed(mel);
+    job.memory.emplace(backend, encoder_->own_shape(), job.positions);
+  } else {
+    job.x = encoder_->block(stage - 1, *job.x, *job.memory);
+  }
+  if (stage == layers) job.x = encoder_->finish(*job.x);
+  job.x->eval();
+  if (stage == layers) job.memory.emplace(backend, encoder_->decoder_shape(), job.positions);
+  return false;
+}
+
+void Transcriber::turn() {
+  if (encodings_.empty()) return;
+  const auto started = std::chrono::steady_clock::now();
+  Encoding& job = encodings_.front();
+  try {
+    if (job.listener->cancelled()) throw cancellation();
+    if (advance(job)) {
+      const auto window = make_owned<Window>(std::move(job.memory));
+      std::erase_if(windows_, [](const auto& known) { return known.expired(); });
+      windows_.push_back(window);
+      job.listener->done(window);
+      encodings_.pop_front();
+    }
+  } catch (...) {
+    const Error error = Error::current();
+    ops::drain(encoder_->backend());
+    job.listener->failed(error);
+    encodings_.pop_front();
+  }
+  if (encodings_.empty()) return;
+  post_after_others(std::chrono::steady_clock::now() - started, [self = shared_from_this()] { self->turn(); });
+}
+
+void load_whisper(WeightsSpec spec, std::shared_ptr<Listener<LoadProgress, LoadedWhisper>> listener) {
+  load_weights<WhisperPlan>(std::move(spec), std::move(listener));
+}
+
+}  // namespace mi::engine
