@@ -15,7 +15,8 @@ from speech_audio import RATE, silence, speak
 OUTPUT = Path(__file__).resolve().parents[2] / "test/fixtures/speech/vad.safetensors"
 CHUNK = 512
 
-samples = np.concatenate([silence(0.5), speak("The mill is open."), silence(0.8), 0.2 * speak("Come in."), silence(0.6)])
+loud, quiet = speak("The mill is open."), 0.2 * speak("Come in.")
+samples = np.concatenate([silence(0.5), loud, silence(0.8), quiet, silence(0.6)])
 samples = samples[: len(samples) // CHUNK * CHUNK]
 noise = np.random.default_rng(0).normal(size=len(samples)) * np.linspace(0, 0.02, len(samples))
 samples = (samples + noise).astype(np.float16)

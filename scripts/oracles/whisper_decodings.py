@@ -39,7 +39,7 @@ TOKENIZER = SimpleNamespace(
 
 MAX_TOKENS = 30
 CUT = 9
-START_SEQUENCES = [(START, language, goal) for goal in (TRANSCRIBE, TRANSLATE) for language in (ENGLISH, GERMAN, FRENCH)]
+START_SEQUENCES = [(START, tongue, goal) for goal in (TRANSCRIBE, TRANSLATE) for tongue in (ENGLISH, GERMAN, FRENCH)]
 # With the start sequence, decoding begins six positions before the end of the cache's first page.
 LONG_PROMPT = 118
 # Width, most tokens, and tokens after <|startofprev|>.
@@ -67,7 +67,8 @@ def task(model: Whisper, width: int, max_tokens: int, previous: list[int], start
         max_initial_timestamp=MAX_INITIAL_TIMESTAMP * CHUNK_LENGTH / WINDOW,  # It takes any window for 30 s.
         fp16=False,
     )
-    with patch("whisper.decoding.get_tokenizer", return_value=SimpleNamespace(**vars(TOKENIZER) | {"sot_sequence": start})):
+    tokenizer = SimpleNamespace(**vars(TOKENIZER) | {"sot_sequence": start})
+    with patch("whisper.decoding.get_tokenizer", return_value=tokenizer):
         return DecodingTask(model, options)
 
 
