@@ -12,14 +12,15 @@ export async function* convert(input: AsyncIterable<Decoded> | Iterable<Decoded>
   let rate = SAMPLE_RATE;
   let seconds = 0;
   let totalSeconds = 0;
-  for await (const { samples, sampleRate, channels, ...progress } of input) {
+  for await (const decoded of input) {
+    const { samples, sampleRate, channels } = decoded;
     if (sampleRate !== rate) {
       if (resampler) yield { samples: resampler.flush(), totalSeconds };
       resampler = sampleRate === SAMPLE_RATE ? undefined : new Resampler(sampleRate);
       rate = sampleRate;
     }
     seconds += samples.length / channels / sampleRate;
-    totalSeconds = progress.totalSeconds ?? seconds / (progress.share ?? 1);
+    totalSeconds = decoded.totalSeconds ?? seconds / (decoded.share ?? 1);
     const slice = framesPerSlice(sampleRate, channels) * channels;
     for (let at = 0; at === 0 || at < samples.length; at += slice) {
       const mono = downmix.mix({ samples: samples.subarray(at, at + slice), sampleRate, channels });

@@ -27,6 +27,7 @@ function argumentsFor(head: string): string[] {
 /** What ffmpeg says of its input. Tags are printed further indented, so they match none of this. */
 class Log {
   seconds: number | undefined;
+  /** The duration comes from the bit rate, or from a clock that did not start at zero. */
   guessed = false;
   streams = 0;
   error: string | undefined;
@@ -37,7 +38,7 @@ class Log {
     const time = /^ {2}Duration: (\d+):(\d+):([\d.]+)/.exec(text);
     if (time) this.seconds ??= time.slice(1).reduce((seconds, part) => seconds * 60 + Number(part), 0);
     if (/^ {2,4}Stream #0:\d+[^ ]*: (Audio|Video|Subtitle|Data)/.test(text)) this.streams++;
-    if (text.startsWith("Estimating duration")) this.guessed = true;
+    if (/^Estimating duration|^ {2}Duration: .*, start: [1-9]/.test(text)) this.guessed = true;
     if (level !== "error" && level !== "fatal") return;
     // The picture's decoder complains too, when a capture starts between its key frames.
     if (!/^\[(h264|hevc|mpeg\w*video|NULL) /.test(line)) this.error ??= text.replace("file:/dev/fd/3: ", "").trim();

@@ -24,9 +24,9 @@ export interface Piece {
   totalSeconds: number;
 }
 
-/** As many frames as are converted in about two milliseconds, and a second's at most. */
+/** As many frames as are converted in a millisecond or so, and a second's at most. */
 export function framesPerSlice(sampleRate: number, channels: number): number {
-  return Math.min(sampleRate, Math.floor(32_768 / channels));
+  return Math.min(sampleRate, Math.floor(16_384 / channels));
 }
 
 export function joined(parts: Float32Array[]): Float32Array<ArrayBuffer> {

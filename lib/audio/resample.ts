@@ -1,3 +1,4 @@
+import { dotKernel, LANES } from "./dot.js";
 import { SAMPLE_RATE } from "./pcm.js";
 
 /** Half the filter's length, in samples of the lower rate. */
@@ -22,20 +23,8 @@ function designFilter(phases: number, taps: number, bandwidth: number): Float32A
   return table;
 }
 
-/** `taps` is a multiple of 4. Four sums let the additions overlap. */
-function dot(input: Float32Array, at: number, table: Float32Array, row: number, taps: number): number {
-  let a = 0;
-  let b = 0;
-  let c = 0;
-  let d = 0;
-  for (let i = at, j = row * taps, end = at + taps; i < end; i = (i + 4) | 0, j = (j + 4) | 0) {
-    a += (input[i] as number) * (table[j] as number);
-    b += (input[(i + 1) | 0] as number) * (table[(j + 1) | 0] as number);
-    c += (input[(i + 2) | 0] as number) * (table[(j + 2) | 0] as number);
-    d += (input[(i + 3) | 0] as number) * (table[(j + 3) | 0] as number);
-  }
-  return a + b + c + d;
-}
+/** The table that is at the start of the kernel's memory. */
+let loaded: Float32Array | undefined;
 
 /** A polyphase resampler to 16 kHz. Output `n` is the signal at exactly `n / 16000` s, however the input is cut up. */
 export class Resampler {
@@ -45,9 +34,8 @@ export class Resampler {
   readonly #phases: number;
   readonly #taps: number;
   readonly #table: Float32Array;
-  /** It starts at the next output's first tap. */
-  #input: Float32Array;
-  #filled: number;
+  /** The input from the next output's first tap on. */
+  #rest: Float32Array;
   #phase = 0;
 
   constructor(sampleRate: number) {
@@ -56,37 +44,39 @@ export class Resampler {
     this.#step = sampleRate / common;
     this.#unit = SAMPLE_RATE / common;
     this.#phases = Math.min(this.#unit, Math.ceil(MAX_PHASES / stretch));
-    this.#taps = 4 * Math.ceil((REACH * stretch) / 2);
+    this.#taps = LANES * Math.ceil((2 * REACH * stretch) / LANES);
     this.#table = designFilter(this.#phases, this.#taps, CUTOFF / stretch);
-    this.#filled = this.#taps / 2 - 1;
-    this.#input = new Float32Array(this.#filled);
+    this.#rest = new Float32Array(this.#taps / 2 - 1);
   }
 
+  /** At most a slice, which fits in the kernel's memory beside any table. */
   push(samples: Float32Array): Float32Array<ArrayBuffer> {
-    const [step, unit, phases, taps, table] = [this.#step, this.#unit, this.#phases, this.#taps, this.#table];
-    const filled = this.#filled + samples.length;
-    if (filled > this.#input.length) {
-      const larger = new Float32Array(filled + taps);
-      larger.set(this.#input);
-      this.#input = larger;
-    }
-    const input = this.#input;
-    input.set(samples, this.#filled);
+    const [step, unit, phases, taps] = [this.#step, this.#unit, this.#phases, this.#taps];
+    const { memory, dot } = dotKernel();
+    let at = this.#table.length;
+    const end = at + this.#rest.length + samples.length;
+    if (loaded !== this.#table) memory.set(this.#table);
+    loaded = this.#table;
+    memory.set(this.#rest, at);
+    memory.set(samples, at + this.#rest.length);
 
     let phase = this.#phase;
-    let at = 0;
-    const output = new Float32Array(Math.max(0, Math.ceil(((filled - taps + 1) * unit - phase) / step)));
+    const stride = Math.floor(step / unit);
+    const output = new Float32Array(Math.max(0, Math.ceil(((end - at - taps + 1) * unit - phase) / step)));
     for (let n = 0; n < output.length; n++) {
-      const position = (phase * phases) / unit;
+      const position = phases === unit ? phase : (phase * phases) / unit;
       const row = position | 0;
-      const value = dot(input, at, table, row, taps);
-      output[n] = position === row ? value : value + (position - row) * (dot(input, at, table, row + 1, taps) - value);
-      phase += step;
-      at += (phase / unit) | 0;
-      phase %= unit;
+      let value = dot(4 * at, 4 * row * taps, 4 * (at + taps));
+      if (position !== row) value += (position - row) * (dot(4 * at, 4 * (row + 1) * taps, 4 * (at + taps)) - value);
+      output[n] = value;
+      at += stride;
+      phase += step - stride * unit;
+      if (phase >= unit) {
+        phase -= unit;
+        at++;
+      }
     }
-    input.copyWithin(0, at, filled);
-    this.#filled = filled - at;
+    this.#rest = memory.slice(at, end);
     this.#phase = phase;
     return output;
   }

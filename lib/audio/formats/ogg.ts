@@ -60,9 +60,9 @@ class Track {
     this.ended = page.last;
     for (const packet of this.#packets(page)) {
       if (this.#decode) {
-        const pcm = this.#decode(packet);
-        yield { ...pcm, samples: pcm.samples.subarray(0, left * pcm.channels) };
-        left = Math.max(0, left - pcm.samples.length / pcm.channels);
+        const { samples, sampleRate, channels } = this.#decode(packet);
+        yield { samples: samples.subarray(0, left * channels), sampleRate, channels };
+        left = Math.max(0, left - samples.length / channels);
       } else if (this.#headers.push(packet) === (this.codec === "opus" ? 2 : 3)) {
         this.#decode = await openCodec(this.file, this.codec, this.#headers.splice(0));
         // A capture of a broadcast goes from the headers straight to a later page.
@@ -95,11 +95,11 @@ export async function* decodeOgg(file: AudioFile, start: number): AsyncGenerator
     at = page.end;
     if (page.serial !== track?.serial) continue;
     const share = at / file.size;
-    const stated = links === 1 && lastPage?.serial === page.serial ? lastPage.granule - track.origin : 0;
-    // A capture of a broadcast counts from the start of the broadcast.
-    const trusted = stated > 0 && lastPage?.last;
-    for await (const pcm of track.read(page)) {
-      yield { ...pcm, share, totalSeconds: trusted ? stated / pcm.sampleRate : undefined };
+    // A capture of a broadcast has no last page, and counts from the start of the broadcast.
+    const stated =
+      links === 1 && lastPage?.last && lastPage.serial === page.serial ? lastPage.granule - track.origin : 0;
+    for await (const { samples, sampleRate, channels } of track.read(page)) {
+      yield { samples, sampleRate, channels, share, totalSeconds: stated > 0 ? stated / sampleRate : undefined };
     }
   }
   if (track?.insidePacket) throw file.cutOff("it ends inside an Ogg packet");

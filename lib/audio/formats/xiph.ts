@@ -30,8 +30,10 @@ function accepts(module: Module, method: "processHeader" | "processAudio", packe
 }
 
 export async function openCodec(file: AudioFile, codec: Codec, headers: Uint8Array[]): Promise<PacketDecoder> {
-  const load: () => Promise<Module> = require(`ogv/dist/ogv-decoder-audio-${codec}-wasm.js`);
-  const module = await load();
+  const load: (options: { printErr(): void }) => Promise<Module> = require(
+    `ogv/dist/ogv-decoder-audio-${codec}-wasm.js`,
+  );
+  const module = await load({ printErr() {} });
   module.init(() => {});
   // Both modules wait for three headers, though only the first of Opus's matters.
   const three = codec === "opus" ? [...headers.slice(0, 1), NO_TAGS, NO_TAGS] : headers;
