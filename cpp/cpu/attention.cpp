@@ -109,10 +109,16 @@ class AttentionRun {
     kernels_.rotate(to, cosines, cosines + dim_ / 2, dim_ / 2);
   }
 
+  // One head's rows lie far apart, which the processor's own prefetching does not follow.
+  void prefetch_ahead(const float* head, int heads) const {
+    for (int d = 0; d <= dim_; d += 16) __builtin_prefetch(head + 4 * heads * dim_ + d);
+  }
+
   void prepare_queries(const Sequence& sequence, int head) const {
     float* query = queries_of(sequence, head);
     for (size_t token = sequence.first; token < size_t(sequence.first + sequence.count); ++token) {
       const float* from = in_.queries + (token * in_.shape.heads + head) * group_ * dim_;
+      prefetch_ahead(from, in_.query_heads);
       for (int member = 0; member < group_; ++member, query += padded_) {
         norm_and_rotate(from + member * dim_, in_.query_gain, token, query);
         for (int d = 0; d < dim_; ++d) query[d] *= in_.scale;
@@ -127,6 +133,8 @@ class AttentionRun {
     for (int i = 0; i < sequence.count; ++i) {
       const size_t token = sequence.first + i, at = (token * in_.shape.heads + head) * dim_;
       const int position = sequence.position + i;
+      prefetch_ahead(in_.keys + at, in_.shape.heads);
+      prefetch_ahead(in_.values + at, in_.shape.heads);
       norm_and_rotate(in_.keys + at, in_.key_gain, token, key);
       std::copy_n(in_.values + at, dim_, value);
       write_position(kernels_, in_.shape, key, value, position % kPage,

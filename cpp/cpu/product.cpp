@@ -78,6 +78,18 @@ class ProductRun {
   void compute(int panel, int first, int rows) const {
     size_t index = 0;
     while (panel >= product_.projections[index].matrix.panels()) panel -= product_.projections[index++].matrix.panels();
+    const Projection& projection = product_.projections[index];
+    const size_t outputs = projection.matrix.outputs;
+    const size_t at = first * outputs + size_t(panel) * kPanel;
+    const float* residual = product_.residual ? product_.residual + at : nullptr;
+    // The tile's rows lie far apart, which the processor's own prefetching does not follow.
+    for (size_t row = 0; row < size_t(rows); ++row) {
+      for (const int i : {kPanel / 2 - 1, kPanel - 1}) {
+        __builtin_prefetch(projection.out + at + row * outputs + i, 1, 2);
+        if (residual) __builtin_prefetch(residual + row * outputs + i, 0, 2);
+      }
+    }
+
     alignas(64) float tile[kMaxSlab][kPanel];
     multiply(index, panel, first, rows, tile);
     if (product_.activation == Activation::gelu) kernels_.gelu(tile[0], size_t(rows) * kPanel);
@@ -87,10 +99,6 @@ class ProductRun {
       kernels_.swiglu(tile[0], up[0], size_t(rows) * kPanel);
     }
 
-    const Projection& projection = product_.projections[index];
-    const size_t outputs = projection.matrix.outputs;
-    const size_t at = first * outputs + size_t(panel) * kPanel;
-    const float* residual = product_.residual ? product_.residual + at : nullptr;
     const int columns = columns_of(projection, panel);
     // With a constant width, the usual case needs no loop or call for each row.
     columns == kPanel ? store_tile(tile, rows, kPanel, residual, projection.out + at, outputs)

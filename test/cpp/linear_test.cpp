@@ -97,6 +97,23 @@ TEST("linear: rounding the input to int8 costs no more than it must") {
   }
 }
 
+TEST("linear: the layer norm and GELU match their twins, far into the tails") {
+  std::mt19937 random(4);
+  const int depth = 45;
+  const mx::array x = random_values(random, {8, depth}, 3) + 16, gain = random_values(random, {depth});
+  const mx::array shift = random_values(random, {depth}), bias = random_values(random, {37}, 6);
+  StoredMatrix stored(random_values(random, {37, depth}, 1 / std::sqrt(float(depth))), {0, 0, Real::f32});
+  const auto run = [&](const ops::Backend& backend) {
+    const ops::Linear layer{stored.load(backend), bias};
+    const ops::Norm norm{gain, 0.5f, shift};
+    return floats_of(mx::concatenate({ops::normalise(backend, x, norm), ops::norm_gelu(backend, x, &norm, layer)}, 1));
+  };
+  for (const auto& backend : kernel_backends()) {
+    const float error = largest_difference(run(backend), run(twin()));
+    CHECK(error <= tolerance(backend, depth), name_of(backend), ' ', error);
+  }
+}
+
 TEST("linear: the fused norm, biases, gate and residual match their twins, with formats mixed") {
   std::mt19937 random(3);
   const int depth = 128, rows = 8;
