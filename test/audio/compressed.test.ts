@@ -34,7 +34,7 @@ const WIDE = "-af pan=stereo|c0=c0|c1=0.6*c0,adelay=0|1";
 test.each([
   ["stereo.mp3", 44_100, 2, "-b:a 320k"],
   ["variable.mp3", 48_000, 1, "-q:a 4"],
-  ["mpeg2.mp3", 24_000, 2, ""],
+  ["mpeg2.mp3", 22_050, 2, ""],
   ["telephone.mp3", 8000, 1, "-id3v2_version 3 -write_id3v1 1 -metadata title=x"],
   ["stereo.ogg", 44_100, 2, ""],
   ["six.ogg", 32_000, 6, ""],
@@ -45,7 +45,8 @@ test.each([
 ])("%s gives ffmpeg's samples, with the original's length and timing", async (name, rate, channels, options) => {
   const path = ffmpeg(name, `-ar ${rate} -ac ${channels} ${options}`);
   const actual = await decode(path);
-  expect(actual.length).toBe(SPEECH_LENGTH);
+  // Each of the two changes of rate rounds up.
+  expect(actual.length).toBe(Math.ceil((Math.ceil((SPEECH_LENGTH * rate) / 16_000) * 16_000) / rate));
   const expected = await reference(path, rate, channels, /opus/.test(name) ? "-c:a libopus" : "");
   expect(signalToNoise(actual, expected)).toBeGreaterThan(55);
 });
