@@ -15,13 +15,14 @@ export interface NativeTensor {
   dtype: DType;
 }
 
-/** 0 picks the default for `threads` and `groupSize`, and leaves the weights as stored for `bits`. */
+/** 0 picks the default for `threads`, `groupSize` and `memoryLimit`, and leaves the weights as stored for `bits`. */
 export interface WeightsSpec {
   folder: string;
   device: string;
   threads: number;
   bits: number;
   groupSize: number;
+  memoryLimit: number;
 }
 
 export interface LoadSpec extends WeightsSpec {
@@ -29,6 +30,48 @@ export interface LoadSpec extends WeightsSpec {
   contextLength: number;
   maxConcurrency: number;
   maxQueue: number;
+  /** Empty picks the default, for both. */
+  kvEncoding: string;
+  kvLayout: string;
+  /** -1 picks the default, and 0 keeps nothing in memory. */
+  prefixBytes: number;
+  /** Whether calls reuse each other's prefixes at all. */
+  sharePrefixes: boolean;
+  /** An absolute path, or empty for no disk tier. */
+  prefixDir: string;
+  prefixDiskBytes: number;
+  /** This package's version. Caches on disk are used only by the release that wrote them. */
+  release: string;
+}
+
+/** A file of a checkpoint, known by its size and its first bytes: the whole of a JSON file, or the header of weights. */
+export interface FileHead {
+  name: string;
+  size: number;
+  head: Uint8Array;
+}
+
+export interface NativeEstimate {
+  /** Whether the weights, `workBytes` and `cacheBytes` are within `limitBytes`. */
+  fits: boolean;
+  weightBytes: number;
+  /** For the activations of one step. */
+  workBytes: number;
+  /** For one sequence of `contextLength`: that which was asked for, or else that which loading would pick. */
+  cacheBytes: number;
+  contextLength: number;
+  /** The longest that fits and that the model is made for, or 0. */
+  maxContextLength: number;
+  kvBytesPerToken: number;
+  limitBytes: number;
+  /** Of a lone reply, from a short measurement. Only on a CPU. */
+  tokensPerSecond?: number;
+}
+
+export interface NativeStats {
+  activeRequests: number;
+  memoryBytes: number;
+  prefixCacheBytes: number;
 }
 
 export interface NativeModel {
@@ -42,8 +85,12 @@ export interface NativeModel {
 
 export interface GenerationSpec {
   prompt: Uint32Array;
+  /** How many of the last tokens of `prompt` an earlier run of this call drew. They do not count towards `maxTokens`. */
+  resumed: number;
   maxTokens: number;
   stopTokens: readonly number[];
+  /** The tokens that close a message. State that cannot be rewound is saved after them. */
+  turnEnds: readonly number[];
   temperature: number;
   topK: number;
   topP: number;
@@ -63,6 +110,8 @@ export interface Score {
 
 export interface GenerationProgress {
   prefilled: number;
+  /** How many of them came from a cache. */
+  cached: number;
   /** Since the request left the queue. */
   seconds: number;
   /** Absent until the whole prompt has run. */
@@ -157,6 +206,14 @@ export interface Addon {
   disposeModel(...args: [...Address, Handle<"model">]): void;
   generate(...args: [...Address, Handle<"model">, GenerationSpec]): void;
   openSession(model: Handle<"model">): Handle<"session">;
+  /** These two take the session's first `keep` tokens. A fork gives a Handle<"session">. */
+  forkSession(...args: [...Address, Handle<"model">, Handle<"session">, keep: number]): void;
+  saveSession(...args: [...Address, Handle<"model">, Handle<"session">, keep: number, path: string]): void;
+  /** Gives { handle: Handle<"session">, length }. */
+  loadSession(...args: [...Address, Handle<"model">, path: string]): void;
+  stats(model: Handle<"model">): NativeStats;
+  /** Gives a NativeEstimate. The spec's `folder` only names the model in messages. */
+  estimate(...args: [...Address, LoadSpec, files: FileHead[]]): void;
   forward(...args: [...Address, Handle<"model">, ForwardSpec]): void;
 
   loadWhisper(...args: [...Address, WeightsSpec]): void;
