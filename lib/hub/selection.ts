@@ -9,6 +9,7 @@ const NUMPY_WEIGHTS = "weights.npz";
 const SMALL_FILES = [
   "config.json",
   "generation_config.json",
+  "kv_config.json",
   TOKENIZER,
   "tokenizer_config.json",
   "special_tokens_map.json",

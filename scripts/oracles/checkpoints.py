@@ -2,7 +2,7 @@
 
 Each folder holds config.json, weights (or `base`, naming the folder whose weights it uses) and expected.safetensors:
 
-    tokens     uint32  [150]               the input
+    tokens     uint32  [150]               the input (300 tokens for a model with a sliding window)
     positions  uint32  [12]                the positions whose logits are kept
     logits     float32 [positions, vocab]
     greedy     uint32  [12]                the continuation, ignoring EOS
@@ -33,14 +33,14 @@ Forward = Callable[[list[int]], np.ndarray]  # Ids to [tokens, vocab] logits.
 OUTPUT = Path(__file__).resolve().parents[2] / "test/fixtures/models"
 
 VOCAB_SIZE = 301
-TOKEN_COUNT = 150
-POSITIONS = [0, 1, 2, 15, 16, 31, 63, 64, 100, 127, 128, TOKEN_COUNT - 1]
+POSITIONS = [0, 1, 2, 15, 16, 31, 63, 64, 100, 127, 128, 149]
+WINDOWED_POSITIONS = [0, 15, 16, 17, 64, 127, 128, 143, 144, 200, 256, 299]
 GREEDY_STEPS = 12
 LEAST_MARGIN = 0.1
 # Gives attention scores a deviation above 2: peaked enough for positions to matter.
 QUERY_KEY_GAIN = 1.5
-# The least that a wrong RoPE detail must move some logit by.
-ROPE_SENSITIVITY = 0.25
+# The least that a wrong detail of RoPE or of a window must move some logit by.
+SENSITIVITY = 0.25
 
 MERGES = [
     tuple(pair.split("+"))
@@ -178,6 +178,14 @@ ROPE_CASES = {
 }
 
 
+WINDOWED: Config = QWEN3 | {"dtype": "float16", "rope_theta": 1e4, "use_sliding_window": True, "sliding_window": 16}
+# They share the first one's weights.
+WINDOW_CASES: dict[str, Config] = {
+    "qwen3-sliding": WINDOWED | {"layer_types": ["sliding_attention", "full_attention"]},
+    "qwen3-sliding-legacy": WINDOWED | {"max_window_layers": 1},
+}
+
+
 @dataclass
 class QuantizedCase:
     config: Config
@@ -296,11 +304,11 @@ def mlx_forward(folder: Path) -> Forward:
     return lambda ids: np.array(model(mx.array([ids]))[0])
 
 
-def decisive_run(name: str, forward: Forward) -> tuple[list[int], list[int], list[float]]:
+def decisive_run(name: str, forward: Forward, length: int) -> tuple[list[int], list[int], list[float]]:
     """Draws inputs until one continues with no near tie. Returns it, its greedy continuation and the margins."""
     random = np.random.default_rng(seed_of(name))
     while True:
-        tokens = random.integers(VOCAB_SIZE, size=TOKEN_COUNT).tolist()
+        tokens = random.integers(VOCAB_SIZE, size=length).tolist()
         tokens[15:17] = [0, VOCAB_SIZE - 1]  # The embedding's first and last rows, at kept positions.
         greedy: list[int] = []
         margins: list[float] = []
@@ -313,12 +321,12 @@ def decisive_run(name: str, forward: Forward) -> tuple[list[int], list[int], lis
             margins.append(best - second)
 
 
-def write_expected(name: str, forward: Forward) -> tuple[list[int], np.ndarray]:
-    tokens, greedy, margins = decisive_run(name, forward)
-    logits = forward(tokens)[POSITIONS]
+def write_expected(name: str, forward: Forward, positions: list[int] = POSITIONS) -> tuple[list[int], np.ndarray]:
+    tokens, greedy, margins = decisive_run(name, forward, positions[-1] + 1)
+    logits = forward(tokens)[positions]
     expected = {
         "tokens": np.array(tokens, np.uint32),
-        "positions": np.array(POSITIONS, np.uint32),
+        "positions": np.array(positions, np.uint32),
         "logits": logits,
         "greedy": np.array(greedy, np.uint32),
         "margins": np.array(margins, np.float32),
@@ -343,7 +351,22 @@ def write_rope_case(name: str, case: RopeCase) -> None:
     for label, config in wrong.items():
         change = np.abs(transformers_forward(OUTPUT / case.base, config)(tokens)[POSITIONS] - logits).max()
         print(f"  {label} moves a logit by {change:.2f}")
-        assert change > ROPE_SENSITIVITY, f"{name} would not reveal {label}"
+        assert change > SENSITIVITY, f"{name} would not reveal {label}"
+
+
+def write_window_cases() -> None:
+    base = next(iter(WINDOW_CASES))
+    write_float_checkpoint(OUTPUT / base, base, WINDOW_CASES[base])
+    for name, config in WINDOW_CASES.items():
+        if name != base:
+            write_json(OUTPUT / name / "config.json", config)
+            (OUTPUT / name / "base").write_text(base)
+        tokens, logits = write_expected(name, transformers_forward(OUTPUT / base, config), WINDOWED_POSITIONS)
+        for window in (15, 17):
+            forward = transformers_forward(OUTPUT / base, config | {"sliding_window": window})
+            change = np.abs(forward(tokens)[WINDOWED_POSITIONS] - logits).max()
+            print(f"  a window of {window} moves a logit by {change:.2f}")
+            assert change > SENSITIVITY, f"{name} would not reveal a window of {window}"
 
 
 def write_quantized_case(name: str, case: QuantizedCase) -> None:
@@ -394,6 +417,7 @@ def main() -> None:
         write_float_case(name, config)
     for name, rope_case in ROPE_CASES.items():
         write_rope_case(name, rope_case)
+    write_window_cases()
     for name, quantized_case in QUANTIZED_CASES.items():
         write_quantized_case(name, quantized_case)
 
