@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { inspect } from "node:util";
 import { InferenceError } from "./errors.js";
 
@@ -48,6 +49,18 @@ export function integer(min: number, max: number): Check<number> {
     (value) => Number.isInteger(value) && (value as number) >= min && (value as number) <= max,
   );
 }
+
+/** A fraction, as from taking a share of some total, is rounded down. */
+export function byteCount(min: number): Check<number> {
+  const rule = number(min, Number.MAX_SAFE_INTEGER);
+  return (value, name) => Math.floor(rule(value, name));
+}
+
+/** Resolved at the call, since the working directory may change before the path is used. */
+export const absolutePath: Check<string> = (value, name) => {
+  if (typeof value !== "string" || !value || value.includes("\0")) throw invalid(name, "a path", value);
+  return resolve(value);
+};
 
 export function oneOf<const T>(...choices: T[]): Check<T> {
   const shown = choices.map((choice) => JSON.stringify(choice)).join(", ");

@@ -34,6 +34,14 @@ function number(help: string): Flag<number> {
   return single("x", help, "a number", (text) => (text.trim() && Number.isFinite(+text) ? +text : undefined));
 }
 
+/** In bytes, or with a unit: kB, MB, GB and TB count in thousands, and KiB and the like in 1,024s. */
+export function size(help: string): Flag<number> {
+  return single("size", help, "a size such as 500MB or 4GiB", (text) => {
+    const [, amount, prefix = "", binary] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/.exec(text.toLowerCase()) ?? [];
+    return amount ? Math.round(+amount * (binary ? 1024 : 1000) ** ["", ..."kmgt"].indexOf(prefix)) : undefined;
+  });
+}
+
 export function choice<const T>(choices: T[], help: string): Flag<T> {
   return single(choices.join("|"), help, choices.join(" or "), (text) => choices.find((one) => `${one}` === text));
 }
@@ -51,12 +59,8 @@ export const loadFlags = {
   quantize: choice([4, 8], "Quantize the weights to this many bits while loading"),
   device: choice(["auto", "cpu", "gpu"], "Where to compute"),
   threads: integer("CPU threads"),
+  memoryLimit: size("The most memory for the weights, activations and caches"),
   ...hubFlags,
-};
-
-export const modelFlags = {
-  contextLength: integer("Tokens of prompt and reply together"),
-  ...loadFlags,
 };
 
 export const samplingFlags = {

@@ -19,8 +19,9 @@ export async function printReply(events: AsyncIterable<ReplyEvent>, stats: boole
 }
 
 export function formatStats({ usage, timings }: Reply): string {
+  const cached = usage.cachedTokens > 0 ? ` (${usage.cachedTokens} cached)` : "";
   return (
-    `Prompt: ${usage.promptTokens} tokens, ${timings.promptTokensPerSecond.toFixed(1)} tok/s. ` +
+    `Prompt: ${usage.promptTokens} tokens${cached}, ${timings.promptTokensPerSecond.toFixed(1)} tok/s. ` +
     `Reply: ${usage.completionTokens} tokens, ${timings.tokensPerSecond.toFixed(1)} tok/s. ` +
     `First token: ${Math.round(timings.firstTokenMs)} ms.`
   );

@@ -14,7 +14,7 @@ import type { Reply, ReplyEvent } from "./reply.js";
 import { streamOf } from "./stream.js";
 
 /** The other options are the defaults of each send. */
-export interface ChatOptions extends GenerateOptions {
+export interface ChatOptions extends Omit<GenerateOptions, "checkpoint"> {
   /** Becomes the first message. */
   system?: string | undefined;
   /** The history to start from. */
@@ -50,6 +50,12 @@ export class ModelChat implements Chat {
     const { system, messages = [], ...defaults } = checkOptions(options, chatRules, "chat", reservedGenerateOptions);
     if (system !== undefined && messages[0]?.role === "system") {
       throw new InferenceError("INVALID_ARGUMENT", "chat has both system and a system message. Leave one out.");
+    }
+    if (defaults.checkpoint !== undefined) {
+      throw new InferenceError(
+        "INVALID_ARGUMENT",
+        "A checkpoint holds one reply. Pass it to send or stream, not chat.",
+      );
     }
     this.messages = system === undefined ? messages : [{ role: "system", content: system }, ...messages];
     this.#model = model;

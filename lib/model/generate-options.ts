@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import {
   abortSignal,
+  absolutePath,
   boolean,
   type Check,
   type Checked,
@@ -12,7 +13,6 @@ import {
   oneOf,
   record,
   satisfying,
-  unsupported,
 } from "../checks.js";
 import { InferenceError, messageOf } from "../errors.js";
 import type { Abortable } from "../hub/index.js";
@@ -49,8 +49,14 @@ export interface GenerateOptions extends PromptOptions, Abortable {
   logitBias?: Readonly<Record<number, number>> | undefined;
   /** Report each token's log-probability, before any filter or temperature, and up to 100 alternatives. */
   logprobs?: number | undefined;
-  /** A prompt that leaves no room for a reply is CONTEXT_OVERFLOW. */
-  overflow?: "error" | undefined;
+  /**
+   * With "error", the default, a prompt that leaves no room for a reply is CONTEXT_OVERFLOW. "drop-oldest" leaves out
+   * whole turns, never the leading system messages or the last turn, until the reply has room for `maxTokens` (at most
+   * half of the context; a quarter without it).
+   */
+  overflow?: "error" | "drop-oldest" | undefined;
+  /** Save progress in this file; the same call made again, in any process, goes on from it. It stays at the end. */
+  checkpoint?: string | undefined;
 }
 
 const MAX_BIAS = 1e6;
@@ -60,11 +66,6 @@ const logitBias: Check<[number, number][]> = (value, name) =>
     if (!/^(0|[1-9]\d{0,8})$/.test(token)) throw invalid(`Each key of ${name}`, "a token id", token);
     return [Number(token), bias === -Infinity ? bias : number(-MAX_BIAS, MAX_BIAS)(bias, `${name}[${token}]`)];
   });
-
-const overflow: Check<"error"> = (value, name) => {
-  if (value === "drop-oldest") throw unsupported('overflow: "drop-oldest"');
-  return oneOf("error")(value, name);
-};
 
 const stopString = satisfying<string>(
   "a string of 1 to 4096 characters",
@@ -91,11 +92,12 @@ export const generateRules = {
   frequencyPenalty: number(-2, 2),
   logitBias,
   logprobs: integer(0, 100),
-  overflow,
+  overflow: oneOf("error", "drop-oldest"),
+  checkpoint: absolutePath,
 };
 
 export const reservedGenerateOptions = [
-  ...["schema", "regex", "grammar", "choices", "reasoning", "beams", "adapter", "checkpoint"],
+  ...["schema", "regex", "grammar", "choices", "reasoning", "beams", "adapter"],
   ...["tools", "toolChoice", "parallelToolCalls", "maxSteps"],
 ];
 

@@ -4,8 +4,11 @@ import type { GenerationProgress, GenerationSpec } from "../addon.js";
 import { InferenceError } from "../errors.js";
 import { runJob } from "../native.js";
 import { checkPrompt, type Prompt } from "../text/index.js";
+import { Checkpoint } from "./checkpoint.js";
+import { identityOf } from "./checkpoint-format.js";
 import type { CheckedGenerateOptions } from "./generate-options.js";
 import { checkTokens, contextOverflow, type Loaded } from "./loaded.js";
+import { dropOldest, promptBudget } from "./overflow.js";
 import { type Reply, type ReplyEvent, ReplyWriter } from "./reply.js";
 import type { Task } from "./stream.js";
 
@@ -37,16 +40,59 @@ function specFor(model: Loaded, prompt: Uint32Array, options: CheckedGenerateOpt
     prompt: checkTokens(prompt, vocabSize, "prompt"),
     maxTokens: Math.min(options.maxTokens ?? Infinity, contextLength - prompt.length),
     stopTokens: options.ignoreEos ? [] : model.codec.stopTokens,
+    turnEnds: model.codec.stopTokens,
+    resumed: 0,
   };
+}
+
+async function encodePrompt(model: Loaded, prompt: Prompt, options: CheckedGenerateOptions, signal: AbortSignal) {
+  const { contextLength } = model.native;
+  const encode = (input: Prompt) => model.codec.encode(input, { ...options, signal, limit: contextLength });
+  if (options.overflow !== "drop-oldest") return { ids: await encode(prompt) };
+  if (!Array.isArray(prompt)) return { ids: await encode(prompt), droppedMessages: 0 };
+  return dropOldest(prompt, promptBudget(contextLength, options.maxTokens), encode);
+}
+
+async function draw(model: Loaded, spec: GenerationSpec, writer: ReplyWriter, signal: AbortSignal, log?: Checkpoint) {
+  const enough = new AbortController();
+  const onProgress = (progress: GenerationProgress) => {
+    const { token, scores } = progress;
+    if (token !== undefined) log?.add({ token, scores });
+    writer.accept(progress);
+    if (writer.metStopString) enough.abort();
+  };
+  await abortable([signal, enough.signal, log?.failure], (any) =>
+    runJob((addon, address) => addon.generate(...address, model.native.handle, spec), { signal: any, onProgress }),
+  ).catch((error: unknown) => {
+    if (!writer.metStopString) throw error;
+  });
+}
+
+/** Replays what the checkpoint holds, then draws the rest. */
+async function resume(model: Loaded, spec: GenerationSpec, writer: ReplyWriter, signal: AbortSignal, log: Checkpoint) {
+  const saved = log.draws.slice(0, spec.maxTokens);
+  const prompt = checkTokens(
+    [...spec.prompt, ...saved.map(({ token }) => token)],
+    model.native.vocabSize,
+    "checkpoint",
+  );
+  for (const { token, scores } of saved) if (!writer.ended) writer.replay(token, scores);
+  const maxTokens = spec.maxTokens - saved.length;
+  if (writer.ended || maxTokens === 0) return;
+  await draw(model, { ...spec, prompt, maxTokens, resumed: saved.length, seed: log.seed }, writer, signal, log);
 }
 
 export function prepareGeneration(model: Loaded, input: unknown, options: CheckedGenerateOptions): Generation {
   const prompt: Prompt = checkPrompt(input, options);
   checkBias(options.logitBias ?? [], model.native.vocabSize);
+  if (options.overflow === "drop-oldest" && (options.raw || ArrayBuffer.isView(prompt))) {
+    const fault = 'Raw text and token ids have no turns for overflow: "drop-oldest" to drop.';
+    throw new InferenceError("INVALID_ARGUMENT", `${fault} Pass messages, or leave it out.`);
+  }
 
   const run = async (emit: (event: ReplyEvent) => void, signal: AbortSignal): Promise<Reply> => {
     const calledAt = performance.now();
-    const ids = await model.codec.encode(prompt, { ...options, signal, limit: model.native.contextLength });
+    const { ids, ...dropped } = await encodePrompt(model, prompt, options, signal);
     const spec = specFor(model, ids, options);
     const writer = new ReplyWriter(
       model.codec,
@@ -60,21 +106,18 @@ export function prepareGeneration(model: Loaded, input: unknown, options: Checke
       },
       emit,
     );
-    const enough = new AbortController();
-    const onProgress = (progress: GenerationProgress) => {
-      writer.accept(progress);
-      if (writer.metStopString) enough.abort();
-    };
-    await abortable([signal, enough.signal], (either) =>
-      runJob((addon, address) => addon.generate(...address, model.native.handle, spec), { signal: either, onProgress }),
-    ).catch((error: unknown) => {
-      if (!writer.metStopString) throw error;
-    });
-    return writer.finish();
+    if (options.checkpoint === undefined) {
+      await draw(model, spec, writer, signal);
+    } else {
+      const call = { path: options.checkpoint, identity: identityOf(model.native, spec, options), seed: spec.seed };
+      await Checkpoint.use(call, signal, (log) => resume(model, spec, writer, signal, log));
+    }
+    return { ...writer.finish(), ...dropped };
   };
 
   return {
     signal: options.signal,
-    run: (emit, cancel) => abortable([options.signal, model.lifetime, cancel], (signal) => run(emit, signal)),
+    run: (emit, cancel) =>
+      model.calls.track(abortable([options.signal, model.lifetime, cancel], (signal) => run(emit, signal))),
   };
 }

@@ -1,5 +1,16 @@
-import { boolean, type Check, checkOptions, integer, invalid, isRecord, oneOf, unsupported } from "../checks.js";
+import {
+  boolean,
+  byteCount,
+  type Check,
+  checkOptions,
+  integer,
+  invalid,
+  isRecord,
+  oneOf,
+  unsupported,
+} from "../checks.js";
 import { type HubOptions, hubRules } from "../hub/index.js";
+import { type KvCacheOptions, kvCache, type PrefixCacheOptions, prefixCache } from "./cache-options.js";
 
 /** 2, 3, 4, 5, 6 or 8 bits, in groups of 32, 64 (the default) or 128. */
 export type Quantize = 4 | 8 | { bits: number; groupSize?: number | undefined; mode?: "affine" | undefined };
@@ -14,6 +25,11 @@ export interface LoadOptions extends HubOptions {
    * whose rows are not whole groups stays as it is. Default: the weights as stored.
    */
   quantize?: Quantize | undefined;
+  /**
+   * Bytes for the weights, one step's activations and all caches. Work that would pass it waits, and what can never fit
+   * is OUT_OF_MEMORY. Default: 90% of the machine's or the container's memory, shared by all models of the process.
+   */
+  memoryLimit?: number | undefined;
 }
 
 export interface ModelOptions extends LoadOptions {
@@ -23,6 +39,9 @@ export interface ModelOptions extends LoadOptions {
   maxConcurrency?: number | undefined;
   /** Waiting calls past this fail with QUEUE_FULL. Default 10,000. */
   maxQueue?: number | undefined;
+  kvCache?: KvCacheOptions | undefined;
+  /** Reuses what earlier calls and sessions have computed of a prompt. On by default, in memory. */
+  prefixCache?: boolean | PrefixCacheOptions | undefined;
 }
 
 const mode: Check<"affine"> = (value, name) => {
@@ -48,6 +67,7 @@ const loadRules = {
   device: oneOf("auto", "cpu", "gpu"),
   threads: integer(1, 256),
   quantize,
+  memoryLimit: byteCount(1),
   wiredMemory: off,
 };
 
@@ -56,13 +76,14 @@ const modelRules = {
   contextLength: integer(2, 2 ** 24),
   maxConcurrency: integer(1, 256),
   maxQueue: integer(0, 1_000_000),
-  prefixCache: off,
+  kvCache,
+  prefixCache,
 };
 
 export function checkLoadOptions(options: unknown, owner: string) {
-  return checkOptions(options, loadRules, owner, ["memoryLimit"]);
+  return checkOptions(options, loadRules, owner);
 }
 
-export function checkModelOptions(options: unknown) {
-  return checkOptions(options, modelRules, "loadModel", ["memoryLimit", "kvCache", "draft", "experts", "cluster"]);
+export function checkModelOptions(options: unknown, owner: string) {
+  return checkOptions(options, modelRules, owner, ["draft", "experts", "cluster"]);
 }

@@ -9,6 +9,7 @@ import { loadCodec } from "../text/index.js";
 import { readSamplingDefaults } from "./generate-options.js";
 import { checkModelOptions, type ModelOptions } from "./load-options.js";
 import { LoadedModel, type Model } from "./model.js";
+import { loadSpec } from "./spec.js";
 import { loadWeights } from "./weights.js";
 
 type Options = ReturnType<typeof checkModelOptions>;
@@ -23,10 +24,9 @@ async function refuseWhisper(source: Source, folder: string): Promise<void> {
 async function load(source: Source, options: Options, signal: AbortSignal): Promise<Model> {
   const folder = await resolveSource(source, { ...options, signal });
   await refuseWhisper(source, folder);
-  const { contextLength = 0, maxConcurrency = 8, maxQueue = 10_000 } = options;
   // The tokenizer loads on its own thread meanwhile. If both fail, the fault in the weights says more.
   const weights = loadWeights<NativeModel>(folder, options, signal, (addon, address, spec) =>
-    addon.loadModel(...address, { ...spec, contextLength, maxConcurrency, maxQueue }),
+    addon.loadModel(...address, loadSpec(spec, options)),
   );
   const text = loadCodec(folder);
   const defaults = readSamplingDefaults(folder);
@@ -43,6 +43,6 @@ async function load(source: Source, options: Options, signal: AbortSignal): Prom
 
 /** Loads a language model from a folder or from Hugging Face, downloading it first if it is not in the cache. */
 export async function loadModel(source: Source, options?: ModelOptions): Promise<Model> {
-  const checked = checkModelOptions(options);
+  const checked = checkModelOptions(options, "loadModel");
   return abortable([checked.signal], (signal) => load(source, checked, signal));
 }

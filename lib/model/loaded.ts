@@ -2,6 +2,7 @@ import type { NativeModel } from "../addon.js";
 import { arrayLike, invalid } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import type { Codec } from "../text/index.js";
+import type { Calls } from "./calls.js";
 import type { SamplingDefaults } from "./generate-options.js";
 
 /** What a model, its chats and its sessions share. */
@@ -9,6 +10,7 @@ export interface Loaded {
   native: NativeModel;
   codec: Codec;
   defaults: SamplingDefaults;
+  calls: Calls;
   /** Aborts, with DISPOSED, when the model is disposed of. */
   lifetime: AbortSignal;
 }

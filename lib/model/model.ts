@@ -1,8 +1,9 @@
 import { abortable } from "../abort.js";
-import { checkOptions } from "../checks.js";
+import { absolutePath, checkOptions } from "../checks.js";
 import { InferenceError } from "../errors.js";
-import { release, runJob } from "../native.js";
+import { release, runJob, withAddon } from "../native.js";
 import { checkPrompt, type Part, type Prompt, type PromptOptions, promptRules } from "../text/index.js";
+import { Calls, type ModelStats } from "./calls.js";
 import { type Chat, type ChatOptions, ModelChat } from "./chat.js";
 import { prepareGeneration } from "./generate.js";
 import { checkGenerateOptions, type GenerateOptions } from "./generate-options.js";
@@ -23,7 +24,7 @@ export interface ModelInfo {
   inputs: Part["type"][];
 }
 
-/** Calls may overlap freely: they are batched. */
+/** Calls may overlap freely: they are batched, and shared prefixes are computed once. */
 export interface Model extends Resource {
   readonly info: ModelInfo;
   generate(prompt: Prompt, options?: GenerateOptions): Promise<Reply>;
@@ -33,10 +34,13 @@ export interface Model extends Resource {
   chat(options?: ChatOptions): Chat;
   /** Token-level control of one sequence. */
   session(): Session;
+  /** Opens a file that `Session.save` wrote for a model of the same type and vocabulary. */
+  loadSession(path: string): Promise<Session>;
   /** Exactly the ids that `generate` would run. */
   tokenize(prompt: Prompt, options?: PromptOptions): Promise<Uint32Array>;
   /** Control tokens are spelled out. */
   detokenize(tokens: ArrayLike<number>): Promise<string>;
+  stats(): ModelStats;
 }
 
 export class LoadedModel implements Model {
@@ -45,10 +49,10 @@ export class LoadedModel implements Model {
   readonly #lifetime = new AbortController();
   #disposal: Promise<void> | undefined;
 
-  constructor(parts: Omit<Loaded, "lifetime">) {
+  constructor(parts: Omit<Loaded, "lifetime" | "calls">) {
     const { handle: _, ...info } = parts.native;
     this.info = Object.freeze<ModelInfo>({ ...info, inputs: ["text"] });
-    this.#loaded = { ...parts, lifetime: this.#lifetime.signal };
+    this.#loaded = { ...parts, calls: new Calls(), lifetime: this.#lifetime.signal };
   }
 
   async generate(prompt: unknown, options?: unknown): Promise<Reply> {
@@ -67,7 +71,11 @@ export class LoadedModel implements Model {
 
   session(): Session {
     this.#lifetime.signal.throwIfAborted();
-    return new ModelSession(this.#loaded);
+    return ModelSession.open(this.#loaded);
+  }
+
+  async loadSession(path: unknown): Promise<Session> {
+    return ModelSession.load(this.#loaded, absolutePath(path, "path"));
   }
 
   async tokenize(input: unknown, given?: unknown): Promise<Uint32Array> {
@@ -80,6 +88,12 @@ export class LoadedModel implements Model {
   async detokenize(tokens: unknown): Promise<string> {
     this.#lifetime.signal.throwIfAborted();
     return this.#loaded.codec.decode(checkTokens(tokens, this.info.vocabSize, "tokens"));
+  }
+
+  stats(): ModelStats {
+    this.#lifetime.signal.throwIfAborted();
+    const { native, calls } = this.#loaded;
+    return calls.stats(withAddon((addon) => addon.stats(native.handle)));
   }
 
   dispose(): Promise<void> {

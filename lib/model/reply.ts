@@ -31,7 +31,9 @@ export interface Reply {
   logprobs?: Logprob[];
   /** "length" if `maxTokens` or the context ran out. */
   finishReason: "stop" | "length";
-  /** `contextTokens` is the length of the sequence at the end. */
+  /** With `overflow: "drop-oldest"`: how many messages, after the leading system messages, were left out. */
+  droppedMessages?: number;
+  /** `cachedTokens` of the `promptTokens` were reused. `contextTokens` is the length of the sequence at the end. */
   usage: {
     promptTokens: number;
     cachedTokens: number;
@@ -39,12 +41,16 @@ export interface Reply {
     reasoningTokens: number;
     contextTokens: number;
   };
-  /** `firstTokenMs` counts from the call, any wait included. `tokensPerSecond` counts from the first token, or is 0. */
+  /**
+   * `firstTokenMs` counts from the call, any wait included. The rates leave out cached tokens and those from a
+   * checkpoint. `tokensPerSecond` counts from the first token, or is 0.
+   */
   timings: { firstTokenMs: number; promptTokensPerSecond: number; tokensPerSecond: number };
 }
 
 /** Later releases may add types. */
 export type ReplyEvent =
+  /** `done` includes what was cached. */
   | { type: "prefill"; done: number; total: number }
   | { type: "text"; text: string; logprobs?: Logprob[] }
   | { type: "finish"; reply: Reply };
@@ -75,7 +81,9 @@ export class ReplyWriter {
   #text = "";
   #ending: "token" | "string" | undefined;
   #drawn = 0;
-  #firstTokenMs = 0;
+  #replayed = 0;
+  #cached = 0;
+  #firstTokenMs: number | undefined;
   #firstSeconds = 0;
   #lastSeconds = 0;
 
@@ -92,14 +100,29 @@ export class ReplyWriter {
     return this.#ending === "string";
   }
 
-  accept({ prefilled, seconds, token, scores = [] }: GenerationProgress): void {
-    if (this.#drawn === 0) this.#emit({ type: "prefill", done: prefilled, total: this.#plan.promptTokens });
-    if (token === undefined) return;
-    if (this.#drawn++ === 0) {
-      this.#firstTokenMs = performance.now() - this.#plan.calledAt;
-      this.#firstSeconds = seconds;
+  get ended(): boolean {
+    return this.#ending !== undefined;
+  }
+
+  /** Takes a token that an earlier run drew. The engine will see it as part of the prompt. */
+  replay(token: number, scores?: Score[]): void {
+    this.#replayed++;
+    this.#take(token, scores);
+  }
+
+  accept({ prefilled, cached, seconds, token, scores }: GenerationProgress): void {
+    if (this.#drawn === 0) {
+      this.#cached = cached;
+      this.#emit({ type: "prefill", done: prefilled, total: this.#plan.promptTokens + this.#replayed });
     }
+    if (token === undefined) return;
+    if (this.#drawn++ === 0) this.#firstSeconds = seconds;
     this.#lastSeconds = seconds;
+    this.#take(token, scores);
+  }
+
+  #take(token: number, scores: Score[] = []): void {
+    this.#firstTokenMs ??= performance.now() - this.#plan.calledAt;
     if (this.#plan.stopTokens.includes(token)) {
       this.#ending = "token";
       return;
@@ -130,14 +153,15 @@ export class ReplyWriter {
       finishReason: this.#ending ? "stop" : "length",
       usage: {
         promptTokens,
-        cachedTokens: 0,
+        cachedTokens: Math.min(this.#cached, promptTokens),
         completionTokens,
         reasoningTokens: 0,
         contextTokens: promptTokens + completionTokens,
       },
       timings: {
-        firstTokenMs: this.#firstTokenMs,
-        promptTokensPerSecond: promptTokens / this.#firstSeconds,
+        firstTokenMs: this.#firstTokenMs ?? 0,
+        promptTokensPerSecond:
+          this.#drawn > 0 ? (promptTokens + this.#replayed - this.#cached) / this.#firstSeconds : 0,
         tokensPerSecond: this.#drawn > 1 ? (this.#drawn - 1) / (this.#lastSeconds - this.#firstSeconds) : 0,
       },
     };

@@ -1,6 +1,6 @@
 import { abortable } from "../abort.js";
 import type { Handle, NativeTensor } from "../addon.js";
-import { abortSignal, checkOptions, integer, oneOf } from "../checks.js";
+import { abortSignal, absolutePath, checkOptions, integer, oneOf } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import type { Abortable } from "../hub/index.js";
 import { release, runJob, withAddon } from "../native.js";
@@ -18,7 +18,13 @@ export interface Session extends Resource {
   forward(tokens: ArrayLike<number>, options?: { logits?: "last" | "all" | undefined } & Abortable): Promise<Tensor>;
   /** Keeps the first `length` tokens. */
   rewind(length: number): Promise<void>;
+  /** A session with the same tokens. With the paged layout the two share their cache, so this costs next to nothing. */
+  fork(): Promise<Session>;
+  /** Writes the tokens and their cache for `Model.loadSession`. The file is replaced in one step. */
+  save(path: string): Promise<void>;
 }
+
+type SavedSession = { handle: Handle<"session">; length: number };
 
 const forwardRules = { logits: oneOf("last", "all"), signal: abortSignal };
 
@@ -28,11 +34,29 @@ export class ModelSession implements Session {
   readonly #lifetime = new AbortController();
   /** Settles when the engine has let go of every call so far, which may be after they have rejected. */
   #idle: Promise<unknown> = Promise.resolve();
-  #length = 0;
+  #length: number;
 
-  constructor(model: Loaded) {
+  private constructor(model: Loaded, handle: Handle<"session">, length: number) {
     this.#model = model;
-    this.#handle = withAddon((addon) => addon.openSession(model.native.handle));
+    this.#handle = handle;
+    this.#length = length;
+  }
+
+  static open(model: Loaded): Session {
+    const handle = withAddon((addon) => addon.openSession(model.native.handle));
+    return new ModelSession(model, handle, 0);
+  }
+
+  static load(model: Loaded, path: string): Promise<Session> {
+    return abortable([model.lifetime], async (signal) => {
+      const { handle, length } = await runJob<SavedSession>(
+        (addon, address) => addon.loadSession(...address, model.native.handle, path),
+        { signal, discard: (saved) => release(saved.handle) },
+      );
+      if (length <= model.native.contextLength) return new ModelSession(model, handle, length);
+      release(handle);
+      throw contextOverflow(`The session in ${path} has ${length} tokens`, model.native.contextLength);
+    });
   }
 
   get length(): number {
@@ -44,7 +68,7 @@ export class ModelSession implements Session {
     const { logits, signal } = checkOptions(options, forwardRules, "forward");
     const tokens = checkTokens(input, vocabSize, "tokens");
     if (tokens.length === 0) throw new InferenceError("INVALID_ARGUMENT", "forward needs at least one token.");
-    return this.#inTurn(signal, async (stop) => {
+    const call = this.#inTurn(signal, async (stop) => {
       const length = this.#length + tokens.length;
       if (length > contextLength) throw contextOverflow(`The session would have ${length} tokens`, contextLength);
       const spec = { session: this.#handle, keep: this.#length, tokens, allLogits: logits === "all" };
@@ -55,12 +79,31 @@ export class ModelSession implements Session {
       this.#length = length;
       return Tensor.adopt(result);
     });
+    return this.#model.calls.track(call);
   }
 
   rewind(length: unknown): Promise<void> {
     return this.#inTurn(undefined, async () => {
       this.#length = integer(0, this.#length)(length, "length");
     });
+  }
+
+  fork(): Promise<Session> {
+    return this.#inTurn(undefined, async (signal) => {
+      const handle = await runJob<Handle<"session">>(
+        (addon, address) => addon.forkSession(...address, this.#model.native.handle, this.#handle, this.#length),
+        { signal, discard: release },
+      );
+      return new ModelSession(this.#model, handle, this.#length);
+    });
+  }
+
+  async save(given: unknown): Promise<void> {
+    const path = absolutePath(given, "path");
+    const { handle } = this.#model.native;
+    await this.#inTurn(undefined, (signal) =>
+      runJob((addon, address) => addon.saveSession(...address, handle, this.#handle, this.#length, path), { signal }),
+    );
   }
 
   async dispose(): Promise<void> {

@@ -1,6 +1,7 @@
 import type { Addon, Address, Handle, WeightsSpec } from "../addon.js";
 import { release, runJob } from "../native.js";
 import type { checkLoadOptions } from "./load-options.js";
+import { weightsSpec } from "./spec.js";
 
 /** Runs one of the addon's loaders with the options that they all take. */
 export function loadWeights<Native extends { handle: Handle<string> }>(
@@ -9,10 +10,8 @@ export function loadWeights<Native extends { handle: Handle<string> }>(
   signal: AbortSignal,
   start: (addon: Addon, address: Address, spec: WeightsSpec) => void,
 ): Promise<Native> {
-  const { device = "auto", threads = 0 } = options;
-  const { bits = 0, groupSize = 0 } = options.quantize ?? {};
   return runJob<Native, { loadedBytes: number; totalBytes: number }>(
-    (addon, address) => start(addon, address, { folder, device, threads, bits, groupSize }),
+    (addon, address) => start(addon, address, weightsSpec(folder, options)),
     {
       signal,
       onProgress: (bytes) => options.onProgress?.({ phase: "load", ...bytes }),

@@ -1,7 +1,8 @@
 import { createInterface } from "node:readline";
 import { type Chat, InferenceError, loadModel } from "../../index.js";
 import { defineCommand, pick, refuseExtra, requireModel } from "../command.js";
-import { modelFlags, replyFlags, samplingFlags } from "../flags.js";
+import { choice, replyFlags, samplingFlags } from "../flags.js";
+import { modelFlags, modelOptions } from "../model-options.js";
 import { withProgress } from "../progress-bar.js";
 import { printReply } from "../reply.js";
 import { printError } from "../terminal.js";
@@ -10,15 +11,24 @@ export const chat = defineCommand({
   usage: "<model>",
   summary: "Hold a conversation",
   details: "Each line of stdin is a message. Ctrl-C cancels a reply; at the prompt, Ctrl-C or Ctrl-D leaves.",
-  flags: { ...replyFlags, ...samplingFlags, ...modelFlags },
+  flags: {
+    ...replyFlags,
+    overflow: choice(["error", "drop-oldest"], "What to do when the history outgrows the context"),
+    ...samplingFlags,
+    ...modelFlags,
+  },
   async run([name, ...extra], values, signal) {
     const source = requireModel(name);
     refuseExtra(extra);
     const model = await withProgress((onProgress) =>
-      loadModel(source, { ...pick(values, modelFlags), onProgress, signal }),
+      loadModel(source, { ...modelOptions(values), onProgress, signal }),
     );
     try {
-      const conversation = model.chat({ ...pick(values, samplingFlags), system: values.system });
+      const conversation = model.chat({
+        ...pick(values, samplingFlags),
+        system: values.system,
+        overflow: values.overflow,
+      });
       await (process.stdin.isTTY ? converse : answerLines)(conversation, values.stats, signal);
     } finally {
       await model.dispose();

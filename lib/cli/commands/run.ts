@@ -2,7 +2,8 @@ import { addAbortSignal } from "node:stream";
 import { text } from "node:stream/consumers";
 import { loadModel, type Message } from "../../index.js";
 import { defineCommand, pick, requireModel, UsageError } from "../command.js";
-import { modelFlags, replyFlags, samplingFlags, toggle } from "../flags.js";
+import { replyFlags, samplingFlags, text as textFlag, toggle } from "../flags.js";
+import { modelFlags, modelOptions } from "../model-options.js";
 import { withProgress } from "../progress-bar.js";
 import { printReply } from "../reply.js";
 
@@ -13,12 +14,13 @@ export const run = defineCommand({
   flags: {
     ...replyFlags,
     raw: toggle("Continue the text as it is, without the chat template"),
+    checkpoint: textFlag("file", "Save progress here; the same command goes on from it"),
     ...samplingFlags,
     ...modelFlags,
   },
   async run([name, ...words], values, signal) {
     const source = requireModel(name);
-    const { system, raw, stats } = values;
+    const { system, raw, stats, checkpoint } = values;
     if (raw && system !== undefined) throw new UsageError("--system needs the chat template, which --raw turns off.");
     const piped = process.stdin.isTTY ? "" : await text(addAbortSignal(signal, process.stdin));
     const content = [words.join(" "), piped].filter(Boolean).join("\n\n");
@@ -27,10 +29,11 @@ export const run = defineCommand({
     const messages: Message[] = [{ role: "user", content }];
     if (system !== undefined) messages.unshift({ role: "system", content: system });
     const model = await withProgress((onProgress) =>
-      loadModel(source, { ...pick(values, modelFlags), onProgress, signal }),
+      loadModel(source, { ...modelOptions(values), onProgress, signal }),
     );
     try {
-      await printReply(model.stream(raw ? content : messages, { ...pick(values, samplingFlags), raw, signal }), stats);
+      const options = { ...pick(values, samplingFlags), raw, checkpoint, signal };
+      await printReply(model.stream(raw ? content : messages, options), stats);
     } finally {
       await model.dispose();
     }

@@ -1,0 +1,40 @@
+import type { ModelOptions } from "../index.js";
+import { KV_ENCODINGS, KV_LAYOUTS } from "../model/cache-options.js";
+import { pick, UsageError, type Values } from "./command.js";
+import { choice, integer, loadFlags, size, text, toggle } from "./flags.js";
+
+/** Those that decide how much memory a model needs. */
+export const sizingFlags = {
+  contextLength: integer("Tokens of prompt and reply together"),
+  kvEncoding: choice([...KV_ENCODINGS], "How the cache stores keys and values"),
+  kvLayout: choice([...KV_LAYOUTS], "How the cache is laid out"),
+  ...loadFlags,
+};
+
+export const modelFlags = {
+  prefixDir: text("folder", "Keep computed prompts here, for later runs"),
+  prefixDiskLimit: size("The most that this folder may hold"),
+  prefixMemoryLimit: size("The most memory for computed prompts"),
+  noPrefixCache: toggle("Compute every prompt from its start"),
+  ...sizingFlags,
+};
+
+export function modelOptions(values: Values<typeof modelFlags>): ModelOptions {
+  const prefixCache = {
+    dir: values.prefixDir,
+    maxDiskBytes: values.prefixDiskLimit,
+    maxBytes: values.prefixMemoryLimit,
+  };
+  if (values.noPrefixCache && Object.values(prefixCache).some((value) => value !== undefined)) {
+    throw new UsageError("--no-prefix-cache turns off what the other --prefix flags set. Leave one out.");
+  }
+  if (prefixCache.maxDiskBytes !== undefined && prefixCache.dir === undefined) {
+    throw new UsageError("--prefix-disk-limit needs --prefix-dir.");
+  }
+  return {
+    ...pick(values, loadFlags),
+    contextLength: values.contextLength,
+    kvCache: { encoding: values.kvEncoding, layout: values.kvLayout },
+    prefixCache: !values.noPrefixCache && prefixCache,
+  };
+}

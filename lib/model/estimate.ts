@@ -1,0 +1,61 @@
+import { abortable } from "../abort.js";
+import type { FileHead, NativeEstimate } from "../addon.js";
+import { InferenceError } from "../errors.js";
+import { readHeads } from "../hub/heads.js";
+import { isWhisper, type Source } from "../hub/index.js";
+import { parseConfig } from "../model-files.js";
+import { runJob } from "../native.js";
+import { checkModelOptions, type ModelOptions } from "./load-options.js";
+import { loadSpec, weightsSpec } from "./spec.js";
+
+export interface Estimate {
+  /** Whether `loadModel` has room for it with these options: within `memoryLimit`, beside the models already loaded. */
+  fits: boolean;
+  /** What is not yet in the cache. */
+  downloadBytes: number;
+  /** In memory, after any quantization. */
+  weightBytes: number;
+  kvBytesPerToken: number;
+  /** How much the process grows to run one sequence of `contextLength`, the tokenizer and this library included. */
+  peakBytes: number;
+  /** That which was asked for, or else that which `loadModel` would pick. */
+  contextLength: number;
+  /** The longest context that fits and that the model is made for, or 0. */
+  maxContextLength: number;
+  /** Of a lone reply to a short prompt, from a brief measurement of this machine. Only on a CPU. */
+  tokensPerSecond?: number;
+}
+
+// Measured on Linux: the addon with MLX and the tokenizer's thread, and what each byte of tokenizer.json becomes.
+const RUNTIME_BYTES = 60e6;
+const TOKENIZER_GROWTH = 12;
+
+function refuseWhisper(name: string, files: FileHead[]): void {
+  const text = new TextDecoder().decode(files.find((file) => file.name === "config.json")?.head);
+  if (!isWhisper(parseConfig(text, `${name}/config.json`))) return;
+  throw new InferenceError("UNSUPPORTED", `${name} is a speech model, but estimate takes language models only.`);
+}
+
+/** Will a model fit, up to what context, and how fast will it be? Reads its config and headers, and no weights. */
+export async function estimate(source: Source, options?: ModelOptions): Promise<Estimate> {
+  const checked = checkModelOptions(options, "estimate");
+  return abortable([checked.signal], async (signal) => {
+    const { name, files, downloadBytes, tokenizerBytes } = await readHeads(source, { ...checked, signal });
+    refuseWhisper(name, files);
+    const spec = loadSpec(weightsSpec(name, checked), checked);
+    const native = await runJob<NativeEstimate>((addon, address) => addon.estimate(...address, spec, files), {
+      signal,
+    });
+    const { fits, weightBytes, workBytes, cacheBytes, kvBytesPerToken, contextLength, maxContextLength } = native;
+    return {
+      fits,
+      downloadBytes,
+      weightBytes,
+      kvBytesPerToken,
+      peakBytes: weightBytes + workBytes + cacheBytes + RUNTIME_BYTES + TOKENIZER_GROWTH * tokenizerBytes,
+      contextLength,
+      maxContextLength,
+      ...(native.tokensPerSecond && { tokensPerSecond: native.tokensPerSecond }),
+    };
+  });
+}
