@@ -37,6 +37,7 @@ describe("generate, stream and send", () => {
       templateArgs: [[], { f() {} }, { messages: [] }],
       signal: [{}, new AbortController()],
       overflow: ["truncate"],
+      checkpoint: ["", true, "a\0b"],
       max_tokens: [5],
       toString: [5],
     }),
@@ -51,9 +52,9 @@ describe("generate, stream and send", () => {
 
   test.each([
     ...["schema", "regex", "grammar", "choices", "tools", "toolChoice", "parallelToolCalls", "maxSteps"],
-    ...["reasoning", "beams", "adapter", "checkpoint", "overflow"],
+    ...["reasoning", "beams", "adapter"],
   ])("refuse %s as unsupported, unless it is undefined", async (name) => {
-    await expectRefusal(model.generate("Hi", { [name]: "drop-oldest" }), "UNSUPPORTED", name);
+    await expectRefusal(model.generate("Hi", { [name]: {} }), "UNSUPPORTED", name);
     expect((await model.generate("Hi", { ...short, [name]: undefined })).tokens).toEqual(tokens);
   });
 
@@ -110,6 +111,9 @@ describe("loadModel", () => {
       contextLength: [1, 1025, 2 ** 31],
       maxConcurrency: [0, 257],
       maxQueue: [-1, Infinity],
+      memoryLimit: [0, "4GB", NaN, Infinity],
+      kvCache: ["int8", { bits: 8 }],
+      prefixCache: ["on", null, { maxDiskBytes: 1e9 }, { folder: "x" }],
       onProgress: [true],
       dtype: ["q4"],
     }),
@@ -121,11 +125,11 @@ describe("loadModel", () => {
     [{ quantize: { bits: 7 } }, "INVALID_ARGUMENT", "bits"],
     [{ quantize: { bits: 4, groupSize: 48 } }, "INVALID_ARGUMENT", "groupSize"],
     [{ quantize: { bits: 4, mode: "mxfp4" } }, "UNSUPPORTED", "mxfp4"],
-    ...["memoryLimit", "kvCache", "draft", "experts", "cluster", "prefixCache"].map((n) => [
-      { [n]: {} },
-      "UNSUPPORTED",
-      n,
-    ]),
+    [{ kvCache: { encoding: "q4" } }, "INVALID_ARGUMENT", "encoding"],
+    [{ kvCache: { layout: "ring" } }, "INVALID_ARGUMENT", "layout"],
+    [{ prefixCache: { maxBytes: -1 } }, "INVALID_ARGUMENT", "maxBytes"],
+    [{ prefixCache: { dir: "" } }, "INVALID_ARGUMENT", "dir"],
+    ...["draft", "experts", "cluster"].map((name) => [{ [name]: {} }, "UNSUPPORTED", name]),
     [{ wiredMemory: true }, "UNSUPPORTED", "wiredMemory"],
   ] as [object, string, string][])("refuses %j", (options, code, name) =>
     expectRefusal(loadModel(folder, options), code, name),

@@ -17,7 +17,8 @@ describe.each([
   ["qwen3-mixed", undefined],
   ["llama-f32", 8],
 ] as const)("on a CPU, the logits of %s (quantize: %s) keep every bit", (name, quantize) => {
-  const openWith = (threads: number) => open(checkpoint(name), { device: "cpu", threads, quantize });
+  const openWith = (threads: number) =>
+    open(checkpoint(name), { device: "cpu", threads, quantize, prefixCache: false });
 
   test("for any chunking", async () => {
     const model = await openWith(2);
