@@ -1,12 +1,8 @@
 import { markdownTable, megabytes, verdict } from "./markdown.mjs";
+import { median } from "./median.mjs";
 import { kvBytesPerToken } from "./setup/models.mjs";
 
 const MEMORY_ALLOWANCE = 200e6;
-
-function median(values) {
-  const sorted = values.toSorted((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
-}
 
 function summarize(row, { name, samples }) {
   const value = median(samples.map((sample) => sample.value));

@@ -15,6 +15,11 @@ function row(size, bits, { label, ...work }, target) {
   return { name, size, target, flashAttention: ["on", "off"], ...WIDTHS[bits], ...work };
 }
 
+function speechRow(size, set, beams, target) {
+  const name = `Whisper ${size} 8-bit, ${set}, ${beams === 1 ? "greedy" : `beam ${beams}`}`;
+  return { name, work: "transcribe", size, set, beams, vad: set === "ten minutes", target };
+}
+
 export const ROWS = [
   row("1.7B", 4, PREFILL, 1.5),
   row("1.7B", 4, DECODE, 1.1),
@@ -26,4 +31,9 @@ export const ROWS = [
   row("360M", 16, DECODE, 1),
   row("360M", 4, DEEP_DECODE, 1.2),
   row("1.7B", 4, LOAD, 2),
+  ...["base", "small"].flatMap((size) => [
+    speechRow(size, "11 s", 1, 1.2),
+    speechRow(size, "11 s", 5),
+    speechRow(size, "ten minutes", 1),
+  ]),
 ];

@@ -5,16 +5,16 @@ import { llamaSource, llamaTool } from "./llama-cpp.mjs";
 import { python } from "./python.mjs";
 import { artifact, benchFile, cachedValue } from "./workspace.mjs";
 
-/** `size` is "360M" or "1.7B", here and below. */
-const modelId = (size) => `HuggingFaceTB/SmolLM2-${size}-Instruct`;
-
 const snapshots = new Map();
 
-/** The original checkpoint's folder in the Hugging Face cache. */
-export function snapshot(size) {
-  if (!snapshots.has(size)) snapshots.set(size, python(benchFile("setup/snapshot.py"), modelId(size)));
-  return snapshots.get(size);
+/** A checkpoint's folder in the Hugging Face cache. */
+export function hubSnapshot(id) {
+  if (!snapshots.has(id)) snapshots.set(id, python(benchFile("setup/snapshot.py"), id));
+  return snapshots.get(id);
 }
+
+/** `size` is "360M" or "1.7B", here and below. */
+export const snapshot = (size) => hubSnapshot(`HuggingFaceTB/SmolLM2-${size}-Instruct`);
 
 /** Keys and values of one token, in f16. */
 export function kvBytesPerToken(size) {
