@@ -110,14 +110,12 @@ export class LoadedTranscriber implements Transcriber {
     // Live input is read ahead, and would outlast a failure if only the signal ended it.
     const reading = new AbortController();
     onAbort(signal, () => reading.abort(signal.reason));
-    signal.throwIfAborted();
     const audio = openAudio(source, reading.signal);
     const decoder = new WindowDecoder(this.#whisper, settings, signal);
-    const writer = new TranscriptWriter(audio, settings, emit);
+    const writer = new TranscriptWriter(audio, settings, emit, signal);
     const transcribe = source.live ? transcribeLive : settings.vad ? transcribePacked : transcribeSequentially;
     const windows = this.#windows[source.live ? "live" : "recorded"];
     await transcribe({ audio, decoder, writer, windows }).finally(() => reading.abort());
-    signal.throwIfAborted();
     return writer.finish(decoder.language ?? "und");
   }
 

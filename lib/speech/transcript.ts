@@ -50,6 +50,7 @@ export class TranscriptWriter {
     private readonly audio: Pick<AudioStream, "totalSeconds">,
     private readonly options: { words?: boolean; onProgress?(progress: TranscribeProgress): void },
     private readonly emit: (event: TranscriptEvent) => void,
+    private readonly signal: AbortSignal,
   ) {}
 
   add(segments: Segment[]): void {
@@ -79,13 +80,18 @@ export class TranscriptWriter {
   progress(seconds: number): void {
     if (seconds <= this.#reported || seconds >= this.audio.totalSeconds) return;
     this.#reported = seconds;
-    this.options.onProgress?.({ seconds, totalSeconds: this.audio.totalSeconds });
+    this.#report(seconds);
   }
 
   finish(language: string): Transcript {
     const duration = this.audio.totalSeconds;
-    this.options.onProgress?.({ seconds: duration, totalSeconds: duration });
+    this.#report(duration);
     return { text: textOf(this.#segments).trim(), language, duration, segments: this.#segments };
+  }
+
+  #report(seconds: number): void {
+    this.signal.throwIfAborted();
+    this.options.onProgress?.({ seconds, totalSeconds: this.audio.totalSeconds });
   }
 
   #advance(seconds: number): number {

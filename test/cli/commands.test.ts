@@ -9,13 +9,16 @@ test("--version", async () => {
   expect(await cli("--version")).toEqual({ code: 0, stdout: `${version}\n`, stderr: "" });
 });
 
-test.each(["run", "chat", "pull", "list", "remove"])("%s has help, and its flags are in the manual", async (name) => {
-  expect((await cli("--help")).stdout).toContain(`\n  ${name} `);
-  const { code, stdout } = await cli(name, "--help");
-  expect(code).toBe(0);
-  expect(stdout).toContain(`Usage: mlx-inference ${name}`);
-  for (const [flag] of stdout.matchAll(/--[a-z-]+/g)) expect(readFileSync("docs/cli.md", "utf8")).toContain(flag);
-});
+test.each(["run", "chat", "transcribe", "pull", "list", "remove"])(
+  "%s has help, and its flags are in the manual",
+  async (name) => {
+    expect((await cli("--help")).stdout).toContain(`\n  ${name} `);
+    const { code, stdout } = await cli(name, "--help");
+    expect(code).toBe(0);
+    expect(stdout).toContain(`Usage: mlx-inference ${name}`);
+    for (const [flag] of stdout.matchAll(/--[a-z-]+/g)) expect(readFileSync("docs/cli.md", "utf8")).toContain(flag);
+  },
+);
 
 test.each([
   [[], "Name a command"],
@@ -26,6 +29,9 @@ test.each([
   [["pull", "acme/a--b"], "owner/name"],
   [["list", "--offline"], "--offline"],
   [["chat", ID, "--raw"], "--raw"],
+  [["transcribe", ID], "Name an audio file"],
+  [["transcribe", ID, "a.wav", "--format", "ass"], "--format must be"],
+  [["transcribe", ID, "a.wav", "--context-length", "9"], "--context-length"],
   [["run", ID], "Give a prompt"],
   [["run", ID, "hi", "--raw", "--system", "x"], "--system"],
   [["run", ID, "hi", "--top-k", "1.5"], "--top-k must be a whole number"],

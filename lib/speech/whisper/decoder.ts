@@ -15,8 +15,8 @@ const MAX_COMPRESSION = 2.4;
 const MIN_LOGPROB = -1;
 const MAX_NO_SPEECH = 0.6;
 
-/** Whisper repeats itself when it sees too little silence after the speech. */
-const FIT = { marginSeconds: 3, minSeconds: 10 };
+/** With less silence after the speech, or a shorter window, whisper-tiny often repeats itself. */
+const FIT = { marginSeconds: 3, minSeconds: 8 };
 /** Brisk English takes about 5. Scripts that the vocabulary spells in bytes take up to 20. */
 const MAX_TOKENS_PER_SECOND = 25;
 
