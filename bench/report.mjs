@@ -20,7 +20,7 @@ function memoryTraffic(row, { speed, weightBytes }, bandwidth) {
 }
 
 function extraMemory(row, samples) {
-  const kvBytes = (row.promptTokens + row.decodeTokens) * kvBytesPerToken(row.size);
+  const kvBytes = (row.requests ?? 1) * (row.promptTokens + row.decodeTokens) * kvBytesPerToken(row.size);
   const bytes = Math.max(...samples.map(({ peakBytes, weightBytes }) => peakBytes - weightBytes - kvBytes));
   return `${megabytes(bytes)}, ${verdict(bytes <= MEMORY_ALLOWANCE)}`;
 }

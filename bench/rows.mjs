@@ -8,6 +8,7 @@ const WIDTHS = {
 const PREFILL = { work: "prefill", label: "prefill 512", promptTokens: 512, decodeTokens: 0 };
 const DECODE = { work: "decode", label: "decode", promptTokens: 1, decodeTokens: 128 };
 const DEEP_DECODE = { ...DECODE, label: "decode at 4096", promptTokens: 4096, flashAttention: ["off"] };
+const BATCH = { work: "batch", label: "8 at once", requests: 8, promptTokens: 64, decodeTokens: 128 };
 const LOAD = { work: "load", label: "load", promptTokens: 1, decodeTokens: 0, quantize: undefined };
 
 function row(size, bits, { label, ...work }, target) {
@@ -31,6 +32,11 @@ export const ROWS = [
   row("360M", 16, DECODE, 1),
   row("360M", 4, DEEP_DECODE, 1.2),
   row("1.7B", 4, LOAD, 2),
+  row("1.7B", 4, BATCH, 2),
+  row("360M", 4, { work: "prefix", label: "prefix cache", promptTokens: 4000 }, { cached: 30, restarted: 10 }),
+  ...["f32", "f16", "int8", "int4", "turbo"].map((encoding) =>
+    row("360M", 4, { ...DEEP_DECODE, work: "encoding", label: `KV encoding ${encoding}`, encoding }),
+  ),
   ...["base", "small"].flatMap((size) => [
     speechRow(size, "11 s", 1, 1.2),
     speechRow(size, "11 s", 5),

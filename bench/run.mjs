@@ -1,7 +1,9 @@
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
+import { cacheReport } from "./cache-report.mjs";
 import { positiveInteger, select } from "./flags.mjs";
 import { bandwidthProgram, readBandwidth } from "./measure/bandwidth.mjs";
+import * as caches from "./measure/caches.mjs";
 import * as generators from "./measure/contenders.mjs";
 import * as transcribers from "./measure/transcribers.mjs";
 import { report } from "./report.mjs";
@@ -12,7 +14,7 @@ import { speechReport } from "./speech-report.mjs";
 
 const USAGE = `Measures mlx-inference beside llama.cpp, faster-whisper and whisper.cpp on the CPU, and prints Markdown.
 
-  --only TEXT    Only the rows whose name contains this, such as "360M 4-bit", "load", "Whisper" or "11 s, greedy"
+  --only TEXT    Only the rows whose name contains this, such as "360M 4-bit", "load", "KV", "Whisper" or "11 s, greedy"
   --runs N       Samples of each contender, interleaved; the median is kept (default 3)
   --threads N    For both sides (default: all)
   --skip-peer    Measure only ours
@@ -38,9 +40,10 @@ function measure(row, contenders, runs) {
 }
 
 const isSpeech = ({ work }) => work === "transcribe";
+const isCache = ({ work }) => work === "prefix" || work === "encoding";
 
 function planRow(row, threads, skipPeer) {
-  const { ours, peers } = isSpeech(row) ? transcribers : generators;
+  const { ours, peers } = isSpeech(row) ? transcribers : isCache(row) ? caches : generators;
   return { row, contenders: [ours(row, threads), ...(skipPeer ? [] : peers(row, threads))] };
 }
 
@@ -48,20 +51,26 @@ function main(flags) {
   const runs = positiveInteger("runs", flags.runs);
   const threads = positiveInteger("threads", flags.threads);
   const plan = select(ROWS, flags.only).map((row) => planRow(row, threads, flags["skip-peer"]));
-  const text = plan.filter(({ row }) => !isSpeech(row));
+  const text = plan.filter(({ row }) => !isSpeech(row) && !isCache(row));
+  const cache = plan.filter(({ row }) => isCache(row));
   const speech = plan.filter(({ row }) => isSpeech(row));
   if (text.length > 0) bandwidthProgram();
   if (flags["setup-only"]) return;
 
   const measureAll = (part) => part.map(({ row, contenders }) => measure(row, contenders, runs));
   const heading = (peers) =>
-    `${cpus()[0].model}, ${threads} threads, median of ${runs}${flags["skip-peer"] ? "" : `, ${peers}`}.`;
+    `${cpus()[0].model}, ${threads} threads, median of ${runs}${flags["skip-peer"] || !peers ? "" : `, ${peers}`}.`;
   if (text.length > 0) {
     const bandwidthBefore = readBandwidth(threads);
     const results = measureAll(text);
     const bandwidth = Math.max(bandwidthBefore, readBandwidth(threads));
     console.log(heading(`llama.cpp from node-llama-cpp ${NODE_LLAMA_CPP_VERSION}`));
     console.log(`${report(results, bandwidth)}\n`);
+  }
+  if (cache.length > 0) {
+    const results = measureAll(cache);
+    console.log(heading());
+    console.log(`${cacheReport(results)}\n`);
   }
   if (speech.length > 0) {
     const results = measureAll(speech);

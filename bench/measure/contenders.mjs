@@ -5,16 +5,16 @@ import { llamaTool, nodeLlamaCpp } from "../setup/llama-cpp.mjs";
 import { gguf, mlxCheckpoint, snapshot } from "../setup/models.mjs";
 import { benchFile } from "../setup/workspace.mjs";
 
-export function ours({ work, size, quantize, promptTokens, decodeTokens }, threads) {
+export function ours({ work, size, quantize, promptTokens, decodeTokens, requests, encoding }, threads) {
   const source = work === "load" ? mlxCheckpoint(size) : snapshot(size);
-  const job = { work, source, quantize, threads, promptTokens, decodeTokens };
+  const job = { work, source, quantize, threads, promptTokens, decodeTokens, requests, encoding };
   return { name: "ours", run: () => executeScript(benchFile("measure/ours.mjs"), job) };
 }
 
 /** The peer, once for each of its settings that may be the fastest. */
 export function peers(row, threads) {
   if (row.work === "load") return [nodeLlamaCppLoad(row, threads)];
-  return row.flashAttention.map((setting) => llamaBench(row, setting, threads));
+  return row.flashAttention.map((setting) => (row.work === "batch" ? batchedBench : llamaBench)(row, setting, threads));
 }
 
 function nodeLlamaCppLoad({ size, ggufType }, threads) {
@@ -31,6 +31,20 @@ function llamaBench({ work, size, ggufType, promptTokens, decodeTokens }, flashA
     run() {
       const [result] = JSON.parse(execute(program, [...args, "-o", "json"]).stdout);
       return { value: result.avg_ts, weightBytes: result.model_size };
+    },
+  };
+}
+
+function batchedBench({ size, ggufType, promptTokens, decodeTokens, requests }, flashAttention, threads) {
+  const program = llamaTool("llama-batched-bench");
+  const test = ["-npp", promptTokens, "-ntg", decodeTokens, "-npl", requests];
+  const context = ["-c", requests * (promptTokens + decodeTokens), "-fa", flashAttention];
+  const args = ["-m", gguf(size, ggufType), ...test, ...context, "-t", threads, "-tb", threads, "-ngl", 0];
+  return {
+    name: `llama-batched-bench ${ggufType}, flash attention ${flashAttention}`,
+    run() {
+      const [line] = execute(program, [...args, "--output-format", "jsonl"]).stdout.match(/^\{.*\}$/m);
+      return { value: JSON.parse(line).speed_tg };
     },
   };
 }

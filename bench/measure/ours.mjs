@@ -1,13 +1,12 @@
 // One measurement of mlx-inference, in a process of its own so that its peak memory and its load time are its own.
 import { randomInt } from "node:crypto";
 
-const { work, source, quantize, threads, promptTokens, decodeTokens } = JSON.parse(process.argv[2]);
+const { work, source, quantize, threads, promptTokens, decodeTokens, requests, encoding } = JSON.parse(process.argv[2]);
 
 const started = performance.now();
 const { loadModel } = await import("mlx-inference");
-const model = await loadModel(source, { quantize, threads, device: "cpu" });
+const model = await loadModel(source, { quantize, threads, device: "cpu", kvCache: { encoding }, prefixCache: false });
 
-/** On fresh ids, so that nothing comes from the prefix cache. */
 async function generate(promptLength, maxTokens) {
   const prompt = Uint32Array.from({ length: promptLength }, () => randomInt(model.info.vocabSize));
   const start = performance.now();
@@ -32,6 +31,13 @@ const measure = {
     // The first token comes from the prompt's pass.
     const { milliseconds, firstTokenMs } = await generate(promptTokens, decodeTokens + 1);
     return (1000 * decodeTokens) / (milliseconds - firstTokenMs);
+  },
+  /** From the first token of any reply to the last of all, so what is left of the other prompts counts against us. */
+  async batch() {
+    await generate(1, 8);
+    const runs = await Promise.all(Array.from({ length: requests }, () => generate(promptTokens, decodeTokens + 1)));
+    const span = Math.max(...runs.map((run) => run.milliseconds)) - Math.min(...runs.map((run) => run.firstTokenMs));
+    return (1000 * requests * decodeTokens) / span;
   },
 };
 

@@ -8,7 +8,7 @@ function logSumExp(logits) {
   return max + Math.log(sum);
 }
 
-function splitRows(values, count) {
+export function splitRows(values, count) {
   const width = values.length / count;
   return Array.from({ length: count }, (_, i) => values.subarray(i * width, (i + 1) * width));
 }
@@ -38,7 +38,7 @@ export async function perplexity(model, ids, chunks) {
   return Math.exp(loss / count);
 }
 
-function divergence(exact, ours) {
+export function divergence(exact, ours) {
   const exactNorm = logSumExp(exact);
   const ourNorm = logSumExp(ours);
   let sum = 0;

@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { execute } from "../command.mjs";
@@ -6,7 +6,6 @@ import { artifact, fixedFolder } from "./workspace.mjs";
 
 export const NODE_LLAMA_CPP_VERSION = "3.22.3";
 
-const TOOLS = ["llama-bench", "llama-quantize", "llama-perplexity"];
 const UNUSED = ["OPENSSL", "BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_SERVER", "BUILD_APP", "USE_PREBUILT_UI"];
 
 /** A folder from which `node-llama-cpp` resolves. */
@@ -30,7 +29,11 @@ export function llamaTool(name) {
   const build = fixedFolder("llama.cpp/build", (folder) => {
     const options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", ...UNUSED.map((part) => `-DLLAMA_${part}=OFF`)];
     execute("cmake", ["-S", source, "-B", folder, ...options]);
-    execute("cmake", ["--build", folder, "--parallel", availableParallelism(), "--target", ...TOOLS]);
   });
-  return join(build, "bin", name);
+  const program = join(build, "bin", name);
+  if (!existsSync(program)) {
+    console.error(`Making ${name}`);
+    execute("cmake", ["--build", build, "--parallel", availableParallelism(), "--target", name]);
+  }
+  return program;
 }
