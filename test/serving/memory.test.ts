@@ -1,7 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { estimate, type Model } from "../../lib/index.js";
+import { estimate, loadTranscriber, type Model } from "../../lib/index.js";
 import { begin, ENDLESS, lastLogits, load, open, roomy, share } from "../model/support.js";
+import { audioOf, silence, TINY } from "../speech/support.js";
 import { failure } from "../support.js";
 import { ask, essence, idsOf, joined, leastMemory, qwen, TOKEN_BYTES } from "./support.js";
 
@@ -84,6 +85,17 @@ test("two models keep their own limits, caches and counts", async () => {
   expect(small.stats().memoryBytes).toBeLessThanOrEqual(least);
   await small.dispose();
   expect(await ask(large, prompt)).toMatchObject({ tokens: first.tokens, usage: { cachedTokens: 899 } });
+});
+
+test("a transcriber keeps to its memoryLimit too", async () => {
+  await expect(loadTranscriber(TINY, { memoryLimit: 1e6 })).rejects.toMatchObject(
+    failure("OUT_OF_MEMORY", "memoryLimit"),
+  );
+  const transcriber = await loadTranscriber(TINY, { memoryLimit: 400e6, quantize: 8 });
+  onTestFinished(() => transcriber.dispose());
+  expect(await transcriber.transcribe(audioOf(silence(1)), { vad: false, language: "en" })).toMatchObject({
+    duration: 1,
+  });
 });
 
 test("stats counts a call from its start until its caller has the outcome", async () => {

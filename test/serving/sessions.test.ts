@@ -81,6 +81,15 @@ describe("a saved session", () => {
     expect(relativeError([next], [logits[positions.indexOf(16)] as Float32Array])).toBeLessThan(FLOAT16_CACHE);
   });
 
+  test("of a later version is UNSUPPORTED", async () => {
+    const [bytes, path] = [readFileSync(join(SAVED, "v1.session")), newPath()];
+    bytes.writeUInt32LE(2, 8);
+    writeFileSync(path, bytes);
+    await expect((await openAlone(qwen())).loadSession(path)).rejects.toMatchObject(
+      failure("UNSUPPORTED", "version 2"),
+    );
+  });
+
   test("is computed again under other weights or another encoding", async () => {
     const { path } = await saved();
     const others = [openAlone(qwen("qwen3-sliding")), openAlone(qwen(), { kvCache: { encoding: "int4" } })];
