@@ -7,6 +7,7 @@
 namespace mi::binding {
 
 void define_models(Napi::Object exports);
+void define_sessions(Napi::Object exports);
 void define_speech(Napi::Object exports);
 void define_tensors(Napi::Object exports);
 

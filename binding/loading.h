@@ -14,7 +14,8 @@ inline engine::WeightsSpec to_weights_spec(Napi::Object spec) {
           : device == "gpu" ? gpu
                             : automatic,
           number<int>(spec["threads"]),
-          {number<int>(spec["bits"]), number<int>(spec["groupSize"])}};
+          {number<int>(spec["bits"]), number<int>(spec["groupSize"])},
+          number<size_t>(spec["memoryLimit"])};
 }
 
 inline Napi::Value from_load_progress(Napi::Env env, const engine::LoadProgress& progress) {
@@ -24,13 +25,13 @@ inline Napi::Value from_load_progress(Napi::Env env, const engine::LoadProgress&
   return object;
 }
 
-// Defines the job that disposes of a T on the engine thread.
+// Defines the job that disposes of a T on the engine thread, and ends once what it had to write is on disk.
 template <class T>
 void define_disposal(Napi::Object exports, const char* name) {
   define(exports, name, [](const Napi::CallbackInfo& info) {
     engine::post([object = unwrap<T>(info[2]), listener = reporter(info, to_undefined, to_undefined)] {
       object->dispose();
-      listener->done({});
+      engine::post_io(engine::Urgency::background, [listener] { listener->done({}); });
     });
   });
 }

@@ -34,6 +34,7 @@ Napi::Value from_model(Napi::Env env, const engine::LoadedModel& model) {
 Napi::Value from_generation(Napi::Env env, const engine::GenerationProgress& progress) {
   auto object = Napi::Object::New(env);
   object["prefilled"] = progress.prefilled;
+  object["cached"] = progress.cached;
   object["seconds"] = progress.seconds;
   if (!progress.choice) return object;
   object["token"] = progress.choice->token;
@@ -46,10 +47,39 @@ Napi::Value from_generation(Napi::Env env, const engine::GenerationProgress& pro
   return object;
 }
 
+Napi::Value from_estimate(Napi::Env env, const engine::Estimate& estimate) {
+  auto object = Napi::Object::New(env);
+  object["fits"] = estimate.fits;
+  object["weightBytes"] = double(estimate.weight_bytes);
+  object["workBytes"] = double(estimate.work_bytes);
+  object["cacheBytes"] = double(estimate.cache_bytes);
+  object["contextLength"] = estimate.context_length;
+  object["maxContextLength"] = estimate.max_context_length;
+  object["kvBytesPerToken"] = double(estimate.bytes_per_token);
+  object["limitBytes"] = double(estimate.limit_bytes);
+  if (estimate.tokens_per_second) object["tokensPerSecond"] = *estimate.tokens_per_second;
+  return object;
+}
+
 engine::LoadSpec to_load_spec(Napi::Object spec) {
   return {to_weights_spec(spec),
           number<int>(spec["contextLength"]),
-          {number<size_t>(spec["maxConcurrency"]), number<size_t>(spec["maxQueue"])}};
+          {number<size_t>(spec["maxConcurrency"]), number<size_t>(spec["maxQueue"])},
+          {text(spec["kvEncoding"]), text(spec["kvLayout"])},
+          {spec.Get("sharePrefixes").ToBoolean(), size_t(number<int64_t>(spec["prefixBytes"])), text(spec["prefixDir"]),
+           number<size_t>(spec["prefixDiskBytes"])},
+          text(spec["release"])};
+}
+
+Folder to_described(const std::string& label, Napi::Value files) {
+  const auto described = list(files, [&](Napi::Value entry) -> Folder::Files::value_type {
+    const Napi::Object file = entry.ToObject();
+    const std::string name = text(file["name"]);
+    const auto head = elements<uint8_t>(file["head"]);
+    return {name, std::make_shared<File>(label + '/' + name, number<size_t>(file["size"]),
+                                         std::string(head.begin(), head.end()))};
+  });
+  return {label, {described.begin(), described.end()}};
 }
 
 decode::SamplerOptions to_sampler(Napi::Object spec) {
@@ -78,24 +108,29 @@ void define_models(Napi::Object exports) {
 
   define(exports, "generate", [](Info info) {
     const Napi::Object spec = info[3].ToObject();
-    engine::GenerationSpec generation{elements<uint32_t>(spec["prompt"]), number<int>(spec["maxTokens"]),
-                                      list(spec["stopTokens"], number<uint32_t>), to_sampler(spec)};
+    engine::GenerationSpec generation{elements<uint32_t>(spec["prompt"]),
+                                      number<int>(spec["maxTokens"]),
+                                      list(spec["stopTokens"], number<uint32_t>),
+                                      to_sampler(spec),
+                                      number<int>(spec["resumed"]),
+                                      list(spec["turnEnds"], number<uint32_t>)};
     submit<engine::Runner>(info[2], std::make_shared<engine::Generation>(
                                         std::move(generation), reporter(info, from_generation, to_undefined)));
   });
 
-  define(exports, "openSession", [](Info info) {
-    const auto session = engine::make_owned<engine::Session>();
-    engine::post([runner = unwrap<engine::Runner>(info[0]), session] { runner->adopt(session); });
-    return wrap(info.Env(), session);
+  define(exports, "stats", [](Info info) {
+    const engine::RunnerStats stats = unwrap<engine::Runner>(info[0])->stats();
+    auto object = Napi::Object::New(info.Env());
+    object["activeRequests"] = double(stats.active_requests);
+    object["memoryBytes"] = double(stats.memory_bytes);
+    object["prefixCacheBytes"] = double(stats.prefix_bytes);
+    return object;
   });
 
-  define(exports, "forward", [](Info info) {
-    const Napi::Object spec = info[3].ToObject();
-    engine::ForwardSpec forward{unwrap<engine::Session>(spec["session"]), number<int>(spec["keep"]),
-                                elements<uint32_t>(spec["tokens"]), spec.Get("allLogits").ToBoolean()};
-    submit<engine::Runner>(
-        info[2], std::make_shared<engine::Forward>(std::move(forward), reporter(info, to_undefined, from_tensor)));
+  define(exports, "estimate", [](Info info) {
+    engine::LoadSpec spec = to_load_spec(info[2].ToObject());
+    spec.folder = to_described(spec.folder.path(), info[3]);
+    engine::estimate_model(std::move(spec), reporter(info, to_undefined, from_estimate));
   });
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <random>
 #include <system_error>
 
@@ -37,9 +38,16 @@ File::File(std::string path)
   size_ = status.st_size;
 }
 
-File::~File() { close(descriptor_); }
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
 
 void File::read(size_t offset, size_t bytes, void* to) const {
+  if (descriptor_ < 0) {
+    std::memset(to, 0, bytes);
+    if (offset < head_.size()) head_.copy(static_cast<char*>(to), bytes, offset);
+    return;
+  }
   for (size_t done = 0; done < bytes;) {
     const ssize_t got =
         pread(descriptor_, static_cast<char*>(to) + done, std::min(bytes - done, kMaxTransfer), offset + done);
@@ -55,10 +63,11 @@ std::string File::read_text(size_t offset, size_t bytes) const {
   return text;
 }
 
-NewFile::NewFile(std::string path)
+NewFile::NewFile(std::string path, Access access)
     : path_(std::move(path)),
       temporary_(join(path_, '.', std::random_device()(), ".partial")),
-      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+      descriptor_(
+          open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, access == Access::owner ? 0600 : 0666)) {
   if (descriptor_ < 0) fail();
 }
 
@@ -78,8 +87,10 @@ void NewFile::write(const void* data, size_t bytes) {
   }
 }
 
-void NewFile::commit() {
-  if (fsync(descriptor_) != 0 || std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+void NewFile::commit(Durability durability) {
+  if ((durability == Durability::full && fsync(descriptor_) != 0) ||
+      std::rename(temporary_.c_str(), path_.c_str()) != 0)
+    fail();
 }
 
 }  // namespace mi

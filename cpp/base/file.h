@@ -11,6 +11,9 @@ class File {
  public:
   // Throws NOT_FOUND or IO_FAILED.
   explicit File(std::string path);
+  // A file that is known only by its size and its first bytes. The rest reads as zeros.
+  File(std::string path, size_t size, std::string head)
+      : path_(std::move(path)), descriptor_(-1), size_(size), head_(std::move(head)) {}
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
@@ -25,18 +28,23 @@ class File {
   std::string path_;
   int descriptor_;
   size_t size_;
+  std::string head_;
 };
 
 // Appears under its name, whole, on `commit`. Until then it has a temporary name, and is removed if dropped.
 class NewFile {
  public:
-  explicit NewFile(std::string path);
+  enum class Access { usual, owner };
+  // Whether it is to outlast a loss of power.
+  enum class Durability { none, full };
+
+  explicit NewFile(std::string path, Access access = Access::usual);
   NewFile(const NewFile&) = delete;
   NewFile& operator=(const NewFile&) = delete;
   ~NewFile();
 
   void write(const void* data, size_t bytes);
-  void commit();
+  void commit(Durability durability = Durability::full);
 
  private:
   [[noreturn]] void fail() const;

@@ -6,31 +6,83 @@
 
 namespace mi::cache {
 
-// The keys and values of one sequence's first `length()` tokens.
+// A page of a cache as bytes, which any thread may hold.
+struct SavedPage {
+  Block block;
+  size_t size = 0;
+
+  std::span<const uint8_t> bytes() const { return {block.data(), size}; }
+};
+
+// The keys and values of one sequence's first `length()` tokens. A copy is a fork: it shares the memory until either is
+// written.
 class KvCache {
  public:
-  KvCache(const ops::Backend& backend, ops::KvShape shape) : store_(backend, shape) {}
+  explicit KvCache(std::shared_ptr<const ops::KvPlan> plan) : store_(std::move(plan)) {}
 
   int length() const { return length_; }
+  // It can be rewound to any length from this one up. Below it, a window has moved on.
+  int floor() const { return store_.floor(); }
+  const ops::KvStore& store() const { return store_; }
+  const std::shared_ptr<const ops::KvPlan>& plan() const { return store_.plan(); }
+
+  // The bytes that room for `count` more tokens takes, and the taking of them. A ring takes only what a step needs.
+  size_t needs(int count) const { return store_.needs(write_of(count)); }
+  void reserve(int count) { store_.reserve(write_of(count)); }
 
   // Counts the next `count` tokens as cached, and says where a step is to write them. Changes nothing if it throws.
   ops::Segment extend(int count) {
-    store_.reserve(length_ + count);
+    store_.reserve({length_, length_ + count, 0});
     length_ += count;
     return {&store_, length_ - count, count};
   }
 
-  // Forgets every token past `length`, and keeps the room.
-  void rewind(int length) { length_ = std::min(length_, length); }
+  // Forgets every token past `length`, or all of them if that is below the floor.
+  void rewind(int length) {
+    length_ = std::min(length_, length) < floor() ? 0 : std::min(length_, length);
+    store_.truncate(length_);
+  }
+  void clear() { rewind(0); }
 
-  void clear() {
-    store_.release();
-    length_ = 0;
+  KvCache fork(int length) const {
+    KvCache copy = *this;
+    copy.rewind(length);
+    return copy;
+  }
+
+  SavedPage save_page(int index) const {
+    SavedPage page;
+    page.block = store_.save_page(index * cpu::kPage, std::min(cpu::kPage, length_ - index * cpu::kPage), page.size);
+    return page;
+  }
+
+  // After whole pages, appends another on the way to `expected` tokens. Returns false if it is not one of this plan.
+  bool load_page(const SavedPage& page, int expected) {
+    if (!store_.load_page(length_, expected, page.bytes())) return false;
+    length_ = std::min(length_ + cpu::kPage, expected);
+    return true;
   }
 
  private:
+  ops::KvStore::Write write_of(int count) const {
+    return {length_, length_ + std::min(count, plan()->backend.max_step_tokens()), length_ + count};
+  }
+
   ops::KvStore store_;
   int length_ = 0;
+};
+
+// Tokens, and a cache of the first of them. Whatever the cache lacks or loses can be computed again.
+struct Sequence {
+  std::vector<uint32_t> tokens;
+  std::optional<KvCache> cache;
+
+  // A step that is running may have cached a token that the host has yet to see.
+  int held() const { return cache ? std::min(cache->length(), int(tokens.size())) : 0; }
+
+  Sequence fork(int length) const {
+    return {{tokens.begin(), tokens.begin() + length}, cache ? std::optional(cache->fork(length)) : std::nullopt};
+  }
 };
 
 }  // namespace mi::cache

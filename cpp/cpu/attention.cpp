@@ -39,7 +39,7 @@ class AttentionRun {
         padded_(attention.shape.padded()),
         stride_(padded_ + kPartialExtra),
         group_(attention.query_heads / attention.shape.heads),
-        coded_(attention.shape.encoding == PageEncoding::int8) {}
+        layout_(attention.shape.layout()) {}
 
   void run() {
     thread_local Block queries, partials;
@@ -57,7 +57,8 @@ class AttentionRun {
       const auto [tile, page] = jobs_[index];
       if (page < 0) return finish(tiles_[tile], false);
       const Job& next = jobs_[std::min<size_t>(index + 1, jobs_.size() - 1)];
-      attend(tiles_[tile], page, keys_of(tiles_[next.tile], std::max(next.page, 0)), partials_of(tiles_[tile], page));
+      attend(tiles_[tile], page, keys_of(tiles_[next.tile], std::max(next.page, first_page_of(tiles_[next.tile]))),
+             partials_of(tiles_[tile], page));
     });
     parallel_for(threads_for(split_rows), int(split_.size()), [&](int index) { finish(tiles_[split_[index]], true); });
   }
@@ -68,13 +69,15 @@ class AttentionRun {
   int position_of(const Tile& tile, int row) const {
     return tile.sequence->position + (in_.keys ? (tile.first_row + row) / group_ : -1);
   }
+  int first_page_of(const Tile& tile) const { return in_.shape.oldest_seen(position_of(tile, 0)) / kPage; }
   int pages_of(const Tile& tile) const { return position_of(tile, tile.rows - 1) / kPage + 1; }
   float* partials_of(const Tile& tile, int page) const {
-    return partials_ + (tile.partials + size_t(page) * tile.rows) * stride_;
+    return partials_ + (tile.partials + size_t(page - first_page_of(tile)) * tile.rows) * stride_;
   }
-  const uint8_t* keys_of(const Tile& tile, int page) const {
-    return tile.sequence->pages[page] + in_.shape.offset(in_.layer, tile.head);
+  uint8_t* page_of(const Sequence& sequence, int head, int page) const {
+    return sequence.pages[page] + (size_t(in_.layer) * in_.shape.heads + head) * layout_.bytes;
   }
+  const uint8_t* keys_of(const Tile& tile, int page) const { return page_of(*tile.sequence, tile.head, page); }
   float* queries_of(const Sequence& sequence, int head) const {
     return queries_ + (size_t(sequence.first) * in_.query_heads + size_t(head) * sequence.count * group_) * padded_;
   }
@@ -90,12 +93,12 @@ class AttentionRun {
           tiles_.push_back({&sequence, head, row, std::min(kTileRows, rows - row), split_rows});
           if (!split) continue;
           split_.push_back(int(tiles_.size()) - 1);
-          split_rows += size_t(rows) * pages_of(tiles_.back());
+          split_rows += size_t(rows) * (pages_of(tiles_.back()) - first_page_of(tiles_.back()));
         }
       }
       // Heads are adjacent within a page, so this order reads memory in long stretches.
-      for (int page = 0; page < (split ? pages_of(tiles_.back()) : 1); ++page) {
-        for (int tile = begin; tile < int(tiles_.size()); ++tile) jobs_.push_back({tile, split ? page : -1});
+      for (int page = split ? first_page_of(tiles_.back()) : -1; page < (split ? pages_of(tiles_.back()) : 0); ++page) {
+        for (int tile = begin; tile < int(tiles_.size()); ++tile) jobs_.push_back({tile, page});
       }
     }
     return split_rows;
@@ -122,7 +125,7 @@ class AttentionRun {
       for (int member = 0; member < group_; ++member, query += padded_) {
         norm_and_rotate(from + member * dim_, in_.query_gain, token, query);
         for (int d = 0; d < dim_; ++d) query[d] *= in_.scale;
-        if (coded_) kernels_.encode_query(query, padded_);
+        if (layout_.integers) kernels_.encode_query(query, padded_);
       }
     }
   }
@@ -137,8 +140,7 @@ class AttentionRun {
       prefetch_ahead(in_.values + at, in_.shape.heads);
       norm_and_rotate(in_.keys + at, in_.key_gain, token, key);
       std::copy_n(in_.values + at, dim_, value);
-      write_position(kernels_, in_.shape, key, value, position % kPage,
-                     sequence.pages[position / kPage] + in_.shape.offset(in_.layer, head));
+      write_position(kernels_, layout_, key, value, position % kPage, page_of(sequence, head, position / kPage));
     }
   }
 
@@ -151,16 +153,17 @@ class AttentionRun {
     const Sequence& sequence = *tile.sequence;
     const float* values = queries_of(sequence, tile.head) + size_t(tile.first_row) * padded_;
     for (int row = first_row_in(tile, page); row < tile.rows; row += kRowBlock) {
-      Queries queries{values + row * padded_, std::min(kRowBlock, tile.rows - row), {}, {}};
+      Queries queries{values + row * padded_, std::min(kRowBlock, tile.rows - row), {}, {}, {}};
       for (int r = 0; r < queries.rows; ++r) {
         const int position = position_of(tile, row + r);
         queries.visible[r] = std::min(kPage, position + 1 - page * kPage);
+        queries.hidden[r] = std::clamp(in_.shape.oldest_seen(position) - page * kPage, 0, kPage);
         if (!sequence.mask) continue;
         queries.masks[r] =
             sequence.mask + size_t(position - sequence.position) * (sequence.position + sequence.count) + page * kPage;
       }
-      const Page view{keys_of(tile, page), std::exchange(next, nullptr), dim_, padded_};
-      (coded_ ? kernels_.attend_codes : kernels_.attend)(queries, view, partials + row * stride_);
+      const Page view{keys_of(tile, page), std::exchange(next, nullptr), &layout_};
+      (layout_.integers ? kernels_.attend_codes : kernels_.attend)(queries, view, partials + row * stride_);
     }
   }
 
@@ -171,7 +174,7 @@ class AttentionRun {
     std::fill_n(totals, tile.rows * stride_, 0.0f);
     for (int row = 0; row < tile.rows; ++row) totals[row * stride_ + padded_] = -std::numeric_limits<float>::infinity();
 
-    for (int page = 0, pages = pages_of(tile); page < pages; ++page) {
+    for (int page = first_page_of(tile), pages = pages_of(tile); page < pages; ++page) {
       float* partials = done ? partials_of(tile, page) : totals + kTileRows * stride_;
       if (!done) attend(tile, page, keys_of(tile, std::min(page + 1, pages - 1)), partials);
       for (int row = first_row_in(tile, page); row < tile.rows; ++row) {
@@ -185,6 +188,7 @@ class AttentionRun {
       const float* total = totals + row * stride_;
       const float inverse = 1 / total[padded_ + 1];
       for (int d = 0; d < dim_; ++d) out[d] = total[d] * inverse;
+      if (layout_.values.levels) unspread(out, dim_);
     }
   }
 
@@ -192,7 +196,7 @@ class AttentionRun {
   const int threads_;
   const Attention& in_;
   const int dim_, padded_, stride_, group_;
-  const bool coded_;
+  const HeadLayout layout_;
   float* queries_ = nullptr;
   float* partials_ = nullptr;
   std::vector<Tile> tiles_;

@@ -11,6 +11,7 @@ namespace mi::cpu {
 // One sequence's new tokens: `count` rows of the batch from row `first`, after the `position` that its pages hold.
 struct Sequence {
   int first, count, position;
+  // Null for those that a window has left behind.
   std::vector<uint8_t*> pages;
   // [count][position + count], zero where a token is not to see a position; or null.
   const uint8_t* mask = nullptr;

@@ -57,26 +57,48 @@ constexpr int kFloatChunk = 256;
 constexpr size_t kProductScratch = kFloatChunk * kPanel * sizeof(float);
 static_assert(kProductScratch >= kCodeChunk * kPanel + kCodeChunk / kRun * 2 * kPanel * sizeof(float));
 
-// One head's keys and values for 128 positions. `padded` is the head size rounded up to 32.
-//   float16:  keys [128 / 32][dim][32], then values [padded / 32][128][32]
-//   int8:     keys [128 / 32][padded / 4][32][4] plus 128, then values [padded / 32][128 / 4][32][4], then PageScales
+// A page is one head's keys and values for 128 positions. `padded` is the head size rounded up to 32.
+//
+//   Floats:    keys [128 / 32][dim][32], values [padded / 32][128][32]
+//   Codes:     the same panels, with as many steps of depth as fit in each 32-bit word, the earliest in the low bits;
+//              and for each group of a head's values, [128] float16 scales and then, unless they are levels, biases
+//   Integers:  keys [128 / 32][padded / 4][32][4] plus 128, values [padded / 32][128 / 4][32][4], PageScales
 constexpr int kPage = 128;
 constexpr int kMaxHeadDim = 512;
 struct PageScales {
   float keys[kPage], log2_values[kPage], inverse_values[kPage];
 };
+
+// The eight values that stand for a normal variable with the least squared error, after Lloyd and Max.
+constexpr float kLevels[8] = {-2.1520f, -1.3440f, -0.7560f, -0.2451f, 0.2451f, 0.7560f, 1.3440f, 2.1520f};
+
+// The keys, or the values, of a page of floats or of codes.
+struct Panels {
+  Real real;
+  int bits, group;
+  bool levels;  // The codes pick from kLevels.
+  size_t at, panel_bytes, scales_at;
+};
+
+struct HeadLayout {
+  int dim, padded;
+  bool integers;
+  Panels keys, values;
+  size_t bytes;
+};
+
 struct Page {
   const uint8_t* data;
   const uint8_t* next;  // What the caller will read after this page, to be prefetched; or null.
-  int dim, padded;
+  const HeadLayout* layout;
 };
 
-// Queries that read a page together. Each sees the page's first `visible` positions, but for those where it has a mask
-// and the mask is zero.
+// Queries that read a page together. Each sees its positions from `hidden` up to `visible`, but for those where it has
+// a mask and the mask is zero.
 struct Queries {
-  const float* values;  // [rows][padded], scaled; and for an int8 page, encoded
+  const float* values;  // [rows][padded], scaled; and for a page of integers, encoded
   int rows;
-  int visible[kRowBlock];
+  int hidden[kRowBlock], visible[kRowBlock];
   const uint8_t* masks[kRowBlock];
 };
 
@@ -111,7 +133,7 @@ struct Kernels {
   // out[rows][32]. `input` is consecutive encoded blocks.
   void (*multiply)(const Panel& panel, const void* input, int rows, float* out, uint8_t* scratch);
 
-  // For a float16 page, and for an int8 page.
+  // For a page of floats or codes, and for one of integers.
   void (*attend)(const Queries& queries, const Page& page, float* partials);
   void (*attend_codes)(const Queries& queries, const Page& page, float* partials);
   // These two take heads that are padded with zeros. A query is encoded in place.

@@ -5,26 +5,44 @@
 
 namespace mi::cpu {
 
-enum class PageEncoding { f16, int8 };
-
-// 128 positions of a sequence's cache: for each layer, for each head, a Page.
-struct PageShape {
-  int layers, heads, dim;
-  PageEncoding encoding = PageEncoding::f16;
-
-  int padded() const { return round_up(dim, kPanel); }
-  size_t head_bytes() const {
-    return encoding == PageEncoding::f16 ? 2 * kPage * (dim + padded()) : 2 * kPage * padded() + sizeof(PageScales);
-  }
-  size_t offset(int layer, int head) const { return (size_t(layer) * heads + head) * head_bytes(); }
-  size_t bytes() const { return offset(layers, 0); }
+enum class PageEncoding {
+  floats,
+  // MLX's affine codes, in groups along a head.
+  affine,
+  // Affine keys. Values are rotated, so that they look normal, and rounded to the nearest of kLevels.
+  turbo,
+  // One scale for each head, and products in integers: several times faster for many queries, and coarser.
+  integer,
 };
 
-// Writes one position of one head's page. `key` and `value` are padded with zeros.
-void write_position(const Kernels& kernels, PageShape shape, const float* key, const float* value, int slot,
+// 128 positions of a sequence's cache, in some layers that are alike: for each layer, for each head, a Page.
+struct PageShape {
+  int layers, heads, dim;
+  PageEncoding encoding = PageEncoding::floats;
+  // Of the floats, or of the scales.
+  Real real = Real::f16;
+  // Of affine codes. The group divides `dim`.
+  int bits = 0, group = 0;
+  // A token sees this many, itself included; or all, if it is 0.
+  int window = 0;
+
+  int padded() const { return round_up(dim, kPanel); }
+  // The earliest position that a token sees.
+  int oldest_seen(int position) const { return window && position >= window ? position - window + 1 : 0; }
+  HeadLayout layout() const;
+  size_t bytes() const { return size_t(layers) * heads * layout().bytes; }
+  bool operator==(const PageShape&) const = default;
+};
+
+// Writes one position of one head's page. `key` and `value` are padded with zeros, and `value` may be changed.
+void write_position(const Kernels& kernels, const HeadLayout& layout, const float* key, float* value, int slot,
                     uint8_t* page);
 
-// One position's key, as `dim` floats.
-void read_key(const Kernels& kernels, PageShape shape, const uint8_t* page, int slot, float* key);
+// One position's key, as `dim` floats, from a page of floats or of integers.
+void read_key(const Kernels& kernels, const HeadLayout& layout, const uint8_t* page, int slot, float* key);
+
+// The rotation of turbo values, and its inverse: fixed changes of sign, and then a Hadamard transform.
+void spread(float* x, int dim);
+void unspread(float* x, int dim);
 
 }  // namespace mi::cpu

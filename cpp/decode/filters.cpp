@@ -11,8 +11,7 @@ mx::array column_of(const mx::array& token) { return mx::reshape(token, {1, 1});
 
 class RepetitionPenalty : public LogitFilter {
  public:
-  RepetitionPenalty(float penalty, std::span<const uint32_t> prompt, int vocab)
-      : penalty_(penalty), factors_(starting_factors(penalty, prompt, vocab)) {}
+  RepetitionPenalty(float penalty, mx::array factors) : penalty_(penalty), factors_(std::move(factors)) {}
 
   mx::array apply(const mx::array& logits) const override {
     return mx::where(mx::less(logits, mx::array(0.0f)), logits * factors_, logits / factors_);
@@ -23,20 +22,14 @@ class RepetitionPenalty : public LogitFilter {
   }
 
  private:
-  static mx::array starting_factors(float penalty, std::span<const uint32_t> prompt, int vocab) {
-    std::vector<float> factors(vocab, 1);
-    for (const uint32_t token : prompt) factors[token] = penalty;
-    return row_of(factors);
-  }
-
   float penalty_;
   mx::array factors_;
 };
 
 class CountPenalty : public LogitFilter {
  public:
-  CountPenalty(float presence, float frequency, int vocab)
-      : presence_(presence), frequency_(frequency), counts_(mx::zeros({1, vocab}, mx::float32)) {}
+  CountPenalty(float presence, float frequency, mx::array counts)
+      : presence_(presence), frequency_(frequency), counts_(std::move(counts)) {}
 
   mx::array apply(const mx::array& logits) const override {
     return logits - (counts_ * frequency_ + mx::minimum(counts_, mx::array(1.0f)) * presence_);
@@ -63,7 +56,7 @@ class LogitBias : public LogitFilter {
 }  // namespace
 
 std::vector<std::unique_ptr<LogitFilter>> make_filters(const FilterOptions& options, std::span<const uint32_t> prompt,
-                                                       int vocab) {
+                                                       std::span<const uint32_t> reply, int vocab) {
   std::vector<std::unique_ptr<LogitFilter>> filters;
   if (!options.logit_bias.empty()) {
     std::vector<float> bias(vocab);
@@ -71,10 +64,17 @@ std::vector<std::unique_ptr<LogitFilter>> make_filters(const FilterOptions& opti
     filters.push_back(std::make_unique<LogitBias>(row_of(bias)));
   }
   if (options.repetition_penalty != 1) {
-    filters.push_back(std::make_unique<RepetitionPenalty>(options.repetition_penalty, prompt, vocab));
+    std::vector<float> factors(vocab, 1);
+    for (const auto& tokens : {prompt, reply}) {
+      for (const uint32_t token : tokens) factors[token] = options.repetition_penalty;
+    }
+    filters.push_back(std::make_unique<RepetitionPenalty>(options.repetition_penalty, row_of(factors)));
   }
   if (options.presence_penalty != 0 || options.frequency_penalty != 0) {
-    filters.push_back(std::make_unique<CountPenalty>(options.presence_penalty, options.frequency_penalty, vocab));
+    std::vector<float> counts(vocab);
+    for (const uint32_t token : reply) ++counts[token];
+    filters.push_back(
+        std::make_unique<CountPenalty>(options.presence_penalty, options.frequency_penalty, row_of(counts)));
   }
   return filters;
 }

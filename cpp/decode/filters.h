@@ -26,8 +26,8 @@ struct FilterOptions {
   std::vector<std::pair<uint32_t, float>> logit_bias = {};
 };
 
-// Only those that the options call for, in the order in which they apply.
+// Only those that the options call for, in the order in which they apply. `reply` has been drawn already.
 std::vector<std::unique_ptr<LogitFilter>> make_filters(const FilterOptions& options, std::span<const uint32_t> prompt,
-                                                       int vocab);
+                                                       std::span<const uint32_t> reply, int vocab);
 
 }  // namespace mi::decode

@@ -14,12 +14,13 @@ Choice Draw::read() const {
 }
 
 Sampler::Sampler(const ops::Backend& backend, const SamplerOptions& options, std::span<const uint32_t> prompt,
-                 int vocab)
+                 std::span<const uint32_t> reply, int vocab)
     : backend_(backend),
       sampling_(options.sampling),
       logprobs_(options.logprobs),
-      filters_(make_filters(options.filters, prompt, vocab)),
+      filters_(make_filters(options.filters, prompt, reply, vocab)),
       random_(options.seed) {
+  random_.discard(reply.size());
   // Below this, dividing by the temperature could overflow, and the draw is the greedy one anyway.
   if (sampling_.temperature < 1e-6f) sampling_.temperature = 0;
   if (logprobs_) logprobs_ = std::min(*logprobs_, vocab);

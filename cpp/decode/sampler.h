@@ -48,7 +48,9 @@ class Draw {
 // One request's way from logits to tokens, with a random stream that no other request touches.
 class Sampler {
  public:
-  Sampler(const ops::Backend& backend, const SamplerOptions& options, std::span<const uint32_t> prompt, int vocab);
+  // It goes on as if it had drawn `reply` itself.
+  Sampler(const ops::Backend& backend, const SamplerOptions& options, std::span<const uint32_t> prompt,
+          std::span<const uint32_t> reply, int vocab);
 
   // `logits` is float32 [1, vocab].
   Draw draw(const mx::array& logits);

@@ -15,11 +15,14 @@ struct GenerationSpec {
   int max_tokens;
   std::vector<uint32_t> stop_tokens = {};
   decode::SamplerOptions sampler = {};
+  // How many of the last tokens of `prompt` an earlier run of this call drew.
+  int resumed = 0;
+  std::vector<uint32_t> turn_ends = {};
 };
 
 struct GenerationProgress {
-  // Tokens of the prompt that have run.
-  int prefilled;
+  // Tokens of the prompt that are done, and those of them that did not have to run.
+  int prefilled, cached;
   // Absent until they all have. It may be a stop token, which is then the last.
   std::optional<decode::Choice> choice;
   // Since the request left the queue.
@@ -31,31 +34,41 @@ using GenerationListener = Listener<GenerationProgress, Nothing>;
 // Runs a prompt, and then feeds each drawn token back.
 class Generation : public Request {
  public:
-  Generation(GenerationSpec spec, std::shared_ptr<GenerationListener> listener)
-      : spec_(std::move(spec)), listener_(std::move(listener)) {}
+  Generation(GenerationSpec spec, std::shared_ptr<GenerationListener> listener);
 
-  void start(const models::LanguageModel& model) override;
-  cache::KvCache& cache() override { return *cache_; }
-  int ready_tokens() const override;
-  bool decoding() const override { return prompt_left() == 0; }
+  void start(const Setting& setting) override;
+  void begin() override;
+  cache::KvCache& cache() override { return *sequence_.cache; }
+  int ready_tokens() const override { return length_ < max_length_ ? left() : 0; }
+  bool decoding() const override { return last_ && left() == 1; }
   mx::array tokens(int count) const override;
-  int logits_wanted(int count) const override { return count >= prompt_left(); }
+  int logits_wanted(int count) const override { return count == left(); }
   Readback advance(int count, const std::optional<mx::array>& logits) override;
+
+  cache::Sequence* sequence() override { return &sequence_; }
+  int reusable() const override { return int(sequence_.tokens.size()) - 1; }
+  bool is_kept() const override { return true; }
+  std::span<const uint32_t> turn_ends() const override { return spec_.turn_ends; }
   bool cancelled() const override { return listener_->cancelled(); }
 
  private:
   void report(const Error& error) override { listener_->failed(error); }
-  int prompt_left() const { return int(spec_.prompt.size()) - prefilled_; }
-  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count(); }
+  int left() const { return length_ - sequence_.cache->length(); }
+  // With an empty cache, and forgetting any token that the host has not accepted.
+  void start_from_known(std::shared_ptr<const ops::KvPlan> plan);
+  void report_progress(std::optional<decode::Choice> choice);
   void accept(decode::Choice choice);
 
   GenerationSpec spec_;
   std::shared_ptr<GenerationListener> listener_;
-  std::optional<cache::KvCache> cache_;
+  const Setting* setting_ = nullptr;
+  // The prompt, and the tokens that the host has seen.
+  cache::Sequence sequence_;
+  // `length_` also counts a last token that only the device has.
+  int prompt_length_, length_, max_length_, prefilled_ = 0;
+  std::optional<int> cached_;
   std::optional<decode::Sampler> sampler_;
-  // The last token drawn, which the host may not have seen yet.
   std::optional<mx::array> last_;
-  int prefilled_ = 0, drawn_ = 0, accepted_ = 0;
   std::chrono::steady_clock::time_point started_;
 };
 

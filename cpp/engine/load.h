@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cache/options.h"
 #include "engine/runner.h"
 #include "engine/weights_load.h"
 
@@ -9,6 +10,13 @@ struct LoadSpec : WeightsSpec {
   // 0 picks the default.
   int context_length = 0;
   RunnerLimits limits = {};
+  cache::CacheOptions cache = {};
+  // A `max_bytes` of kDefaultBytes picks the default.
+  PrefixOptions prefixes = {};
+  // Caches on disk are used only by the release that wrote them.
+  std::string release = "";
+
+  static constexpr size_t kDefaultBytes = -1;
 };
 
 struct LoadedModel {
@@ -18,9 +26,18 @@ struct LoadedModel {
   size_t weight_bytes;
 };
 
+struct Estimate {
+  bool fits;
+  // The cache is that of one sequence of `context_length`: the one asked for, or else the longest that fits.
+  size_t weight_bytes, work_bytes, cache_bytes, bytes_per_token, limit_bytes;
+  int context_length, max_context_length;
+  std::optional<double> tokens_per_second = {};
+};
+
 using LoadListener = Listener<LoadProgress, LoadedModel>;
 
-// Callable from any thread.
+// Both are callable from any thread. An estimate reads no matrix, so its folder may be only described.
 void load_model(LoadSpec spec, std::shared_ptr<LoadListener> listener);
+void estimate_model(LoadSpec spec, std::shared_ptr<Listener<Nothing, Estimate>> listener);
 
 }  // namespace mi::engine

@@ -16,24 +16,43 @@ struct Readback {
   std::function<void()> deliver;
 };
 
+// What a request needs of its runner, which outlives it.
+struct Setting {
+  const models::LanguageModel* model;
+  // The second is for a sequence whose numbers have left float16's range. It may be null.
+  std::shared_ptr<const ops::KvPlan> plan, wide_plan;
+
+  bool can_widen(const cache::KvCache& cache) const { return wide_plan && cache.plan() != wide_plan; }
+};
+
 // One row of the batch. The runner calls `start` once, and then for each step the four from `tokens` to `advance`.
 class Request {
  public:
   virtual ~Request() = default;
 
-  virtual void start(const models::LanguageModel& model) = 0;
+  virtual void start(const Setting& setting) = 0;
+  // Before its first step, and again after each pause.
+  virtual void begin() {}
   virtual cache::KvCache& cache() = 0;
   virtual int ready_tokens() const = 0;
   virtual bool decoding() const = 0;
 
   // The next `count` ids, as uint32 [count].
   virtual mx::array tokens(int count) const = 0;
-  // Adds whatever else the model must know of them. Their segment is the batch's last.
-  virtual void describe(models::Batch&) {}
   // How many of the last of them need logits.
   virtual int logits_wanted(int count) const = 0;
+  // The cache now counts them. Adds whatever else the model must know of them: their segment is the batch's last.
+  virtual void describe(models::Batch&) {}
   // They have been queued. `logits` is [wanted, vocab], or absent if none were.
   virtual Readback advance(int count, const std::optional<mx::array>& logits) = 0;
+
+  // If its cache follows from its tokens alone. Until a step, the runner may then clear that cache, or fill it with up
+  // to `reusable` tokens from elsewhere.
+  virtual cache::Sequence* sequence() { return nullptr; }
+  virtual int reusable() const { return 0; }
+  // Whether it goes into the prefix cache, and the tokens that close its messages.
+  virtual bool is_kept() const { return false; }
+  virtual std::span<const uint32_t> turn_ends() const { return {}; }
 
   virtual bool cancelled() const = 0;
   bool ended() const { return ended_; }
@@ -42,10 +61,23 @@ class Request {
     if (end()) report(error);
   }
 
+  // Fails it after `start`, and discards a cache that cannot be trusted.
+  void abandon(const Error& error) {
+    if (!ended_) cache().clear();
+    fail(error);
+  }
+
+  // Called just before the end is reported.
+  std::function<void()> on_end;
+
  protected:
   virtual void report(const Error& error) = 0;
   // True the first time.
-  bool end() { return !std::exchange(ended_, true); }
+  bool end() {
+    if (std::exchange(ended_, true)) return false;
+    if (on_end) on_end();
+    return true;
+  }
 
  private:
   bool ended_ = false;
@@ -62,8 +94,8 @@ inline void require_in_vocabulary(std::span<const uint32_t> ids, int vocab) {
 
 inline Error non_finite_logits() {
   return {Code::non_finite,
-          "The model produced logits that are NaN or infinite. Its weights may be damaged, or too large for float16: "
-          "download it again, or use another checkpoint."};
+          "The model produced logits that are NaN or infinite. Its weights may be damaged, "
+          "so download it again, or use another checkpoint. MLX_INFERENCE_DEBUG=layers shows where they arise."};
 }
 
 }  // namespace mi::engine

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "cache/options.h"
 #include "engine/thread.h"
 
 namespace mi::engine {
@@ -11,85 +12,146 @@ namespace {
 // Attention runs in floats, so each of its multiply-adds takes longer than one of a quantized product.
 constexpr double kAttentionCost = 3;
 
+bool has_ended(Request& request) {
+  if (request.cancelled()) request.fail(cancellation());
+  return request.ended();
+}
+
 }  // namespace
 
-Runner::Runner(std::unique_ptr<models::LanguageModel> model, RunnerLimits limits)
-    : model_(std::move(model)), limits_(limits), pacer_(model_->backend().assumed_speed()) {}
+Runner::Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup)
+    : model_(std::move(model)),
+      setup_(std::move(setup)),
+      setting_{model_.get(), setup_.plan, cache::widen(*setup_.plan)},
+      pacer_(model_->backend().assumed_speed()) {
+  setup_.plan->budget->release = [this](ops::Spare kind) { return release(kind); };
+}
+
+Runner::~Runner() { setup_.plan->budget->release = nullptr; }
 
 void Runner::submit(std::shared_ptr<Request> request) {
   if (!model_) return request->fail(disposal());
-  const auto full = [&] { return active_.size() + waiting_.size() >= limits_.max_concurrency + limits_.max_queue; };
-  if (full()) {
-    drop_cancelled(active_);
-    drop_cancelled(waiting_);
+  const auto [max_concurrency, max_queue] = setup_.limits;
+  const size_t places = max_concurrency + max_queue;
+  if (rows_.size() + waiting_.size() >= places) drop_ended();
+  if (rows_.size() + waiting_.size() >= places) {
+    return request->fail({Code::queue_full, "The model has ", max_concurrency, " calls running and ", max_queue,
+                          " waiting. Try again later, or load it with a larger maxQueue."});
   }
-  if (full()) {
-    return request->fail({Code::queue_full, "The model has ", limits_.max_concurrency, " calls running and ",
-                          limits_.max_queue, " waiting. Try again later, or load it with a larger maxQueue."});
+  if (!prefixes_) {
+    prefixes_.emplace(setup_.plan, setup_.prefixes, setup_.files, setup_.identity.fingerprint,
+                      [weak = weak_from_this()] {
+                        post([weak] {
+                          if (const auto self = weak.lock()) self->wake();
+                        });
+                      });
   }
   waiting_.push_back(std::move(request));
+  wake();
+}
+
+void Runner::wake() {
   if (!std::exchange(turn_posted_, true)) post([self = shared_from_this()] { self->turn(); });
 }
 
-void Runner::adopt(const std::shared_ptr<Session>& session) {
+void Runner::adopt(const std::shared_ptr<cache::Sequence>& session) {
   std::erase_if(sessions_, [](const auto& known) { return known.expired(); });
   sessions_.push_back(session);
+}
+
+std::vector<std::shared_ptr<cache::Sequence>> Runner::sessions() {
+  std::vector<std::shared_ptr<cache::Sequence>> live;
+  for (const auto& known : sessions_) {
+    if (auto session = known.lock()) live.push_back(std::move(session));
+  }
+  return live;
 }
 
 void Runner::dispose() {
   if (!model_) return;
   ops::drain(model_->backend());
   in_flight_ = {};
-  for (auto* requests : {&active_, &waiting_}) {
-    for (const auto& request : std::exchange(*requests, {})) request->fail(disposal());
-  }
-  for (const auto& known : std::exchange(sessions_, {})) {
-    if (const auto session = known.lock()) *session = {};
-  }
+  for (const auto& row : rows_) row->request->fail(disposal());
+  drop_ended();
+  for (const auto& request : std::exchange(waiting_, {})) request->fail(disposal());
+  for (const auto& session : sessions()) *session = {};
+  prefixes_.reset();
   model_.reset();
+  set_stepping(false);
   mx::clear_cache();
 }
 
-void Runner::drop_cancelled(std::deque<std::shared_ptr<Request>>& requests) {
-  std::erase_if(requests, [](const auto& request) {
-    if (request->cancelled()) request->fail(cancellation());
-    return request->ended();
-  });
+void Runner::publish_stats() {
+  active_count_ =
+      std::count_if(rows_.begin(), rows_.end(), [](const auto& row) { return row->running && !row->request->ended(); });
+  prefix_bytes_ = prefixes_ ? prefixes_->memory().bytes() : 0;
+}
+
+void Runner::drop_ended() {
+  for (const auto& row : rows_) {
+    if (has_ended(*row->request)) prefixes_->leave(*row);
+  }
+  std::erase_if(rows_, [](const auto& row) { return row->request->ended(); });
+  std::erase_if(waiting_, [](const auto& request) { return has_ended(*request); });
 }
 
 void Runner::admit() {
-  drop_cancelled(active_);
-  drop_cancelled(waiting_);
-  while (active_.size() < limits_.max_concurrency && !waiting_.empty()) {
-    const std::shared_ptr<Request> request = std::move(waiting_.front());
+  while (rows_.size() < setup_.limits.max_concurrency && !waiting_.empty()) {
+    const auto row = std::make_shared<Row>(Row{std::move(waiting_.front())});
     waiting_.pop_front();
     try {
-      request->start(*model_);
-      active_.push_back(request);
+      row->request->start(setting_);
     } catch (...) {
-      request->fail(Error::current());
+      row->request->fail(Error::current());
+      continue;
     }
+    // Before the caller hears of the end, so that its next call finds the prefix, and its stats are up to date.
+    row->request->on_end = [this, own = row.get()] {
+      prefixes_->keep(*own);
+      publish_stats();
+    };
+    rows_.push_back(row);
   }
 }
 
 void Runner::turn() {
-  if (model_) {
-    model_->backend().activate();
-    admit();
+  turn_posted_ = false;
+  if (!model_) return;
+  model_->backend().activate();
+  drop_ended();
+  admit();
+  try {
+    prepare_rows();
+    publish_stats();
     run_step();
-    drop_cancelled(active_);
+  } catch (...) {
+    recover(Error::current());
   }
-  turn_posted_ = !active_.empty() || !waiting_.empty() || !in_flight_.empty();
-  if (turn_posted_) post([self = shared_from_this()] { self->turn(); });
+  const bool reading = std::any_of(rows_.begin(), rows_.end(), [](const auto& row) { return row->fetch != nullptr; });
+  const size_t before = rows_.size();
+  drop_ended();
+  publish_stats();
+  if (rows_.empty()) set_stepping(false);
+  // If nothing can move until some pages have been read, their arrival wakes the runner.
+  const bool stalled = reading && !stepping_ && rows_.size() == before;
+  if (!in_flight_.empty() || (!stalled && !(rows_.empty() && waiting_.empty()))) wake();
 }
 
 void Runner::run_step() {
   const ops::Backend& backend = model_->backend();
   const models::ModelShape shape = model_->shape();
+  const auto is_ready = [&](const Row& row, bool wide) {
+    return row.ready && !row.request->ended() && (row.request->cache().plan() != setup_.plan) == wide;
+  };
+  // A step has one float type, so rows that had to be widened take turns with the others.
+  if (std::any_of(rows_.begin(), rows_.end(), [&](const auto& row) { return is_ready(*row, !wide_turn_); }))
+    wide_turn_ = !wide_turn_;
   std::vector<Demand> demands;
-  for (const auto& request : active_) {
-    const double attention = kAttentionCost * shape.work_per_position * request->cache().length();
-    demands.push_back({request->ready_tokens(), request->decoding(), shape.work_per_token + attention});
+  for (const auto& row : rows_) {
+    Request& request = *row->request;
+    const double attention = kAttentionCost * shape.work_per_position * request.cache().length();
+    demands.push_back({is_ready(*row, wide_turn_) ? request.ready_tokens() : 0, request.decoding(),
+                       shape.work_per_token + attention});
   }
   const std::vector<int> granted = plan_step(demands, {backend.max_step_tokens(), pacer_.work()},
                                              [&](int tokens) { return backend.chunk_size(tokens); });
@@ -98,30 +160,49 @@ void Runner::run_step() {
   bool prefills = false;
   for (size_t i = 0; i < granted.size(); ++i) {
     if (!granted[i]) continue;
-    step.add(active_[i], granted[i]);
+    step.add(rows_[i], granted[i]);
     work += granted[i] * demands[i].work;
     prefills |= !demands[i].decoding;
   }
+  set_stepping(!step.empty());
 
+  const auto started = std::chrono::steady_clock::now();
   try {
-    const auto started = std::chrono::steady_clock::now();
     if (!step.empty()) step.launch(*model_);
-    if (!in_flight_.empty()) in_flight_.collect();
-    in_flight_ = {};
-    if (step.empty()) return;
-    if (backend.runs_ahead() && !prefills) {
-      in_flight_ = std::move(step);
-      return;
-    }
-    step.collect();
-    if (prefills)
-      pacer_.record(work, std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count());
+    collect(std::exchange(in_flight_, {}));
   } catch (...) {
-    // MLX may report one step's error in the other, and an array that failed to evaluate holds garbage.
-    const Error error = Error::current();
-    ops::drain(backend);
-    std::exchange(in_flight_, {}).abandon(error);
-    step.abandon(error);
+    // MLX may report one step's error in the other.
+    step.abandon(Error::current());
+    throw;
+  }
+  if (backend.runs_ahead() && !prefills) {
+    in_flight_ = std::move(step);
+    return;
+  }
+  collect(std::move(step));
+  if (prefills) pacer_.record(work, std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count());
+}
+
+void Runner::collect(Step step) {
+  try {
+    step.collect();
+    for (const auto& row : step.rows()) prefixes_->record(*row);
+  } catch (...) {
+    step.abandon(Error::current());
+    throw;
+  }
+}
+
+// An array that failed to evaluate holds garbage, and any cache may share one. All of them can be computed again.
+void Runner::recover(const Error& error) {
+  ops::drain(model_->backend());
+  std::exchange(in_flight_, {}).abandon(error);
+  for (const auto& row : rows_) {
+    if (!row->request->sequence()) continue;
+    row->request->cache().clear();
+    row->running = false;
+  }
+  while (release(ops::Spare::prefixes) || release(ops::Spare::sessions)) {
   }
 }
 

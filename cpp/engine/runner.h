@@ -2,8 +2,9 @@
 
 #include <deque>
 
+#include "cache/session_file.h"
+#include "engine/prefixes.h"
 #include "engine/scheduler.h"
-#include "engine/session.h"
 #include "engine/step.h"
 
 namespace mi::engine {
@@ -12,31 +13,67 @@ struct RunnerLimits {
   size_t max_concurrency = 8, max_queue = 10'000;
 };
 
+struct RunnerSetup {
+  std::shared_ptr<const ops::KvPlan> plan;
+  RunnerLimits limits = {};
+  PrefixOptions prefixes = {};
+  std::shared_ptr<cache::PageFiles> files = nullptr;
+  cache::ModelIdentity identity = {};
+  int context_length = 0;
+};
+
+struct RunnerStats {
+  size_t active_requests, memory_bytes, prefix_bytes;
+};
+
 // A loaded model and its requests. They join and leave between steps. Call it on the engine thread only.
 class Runner : public std::enable_shared_from_this<Runner> {
  public:
-  Runner(std::unique_ptr<models::LanguageModel> model, RunnerLimits limits);
+  Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup);
+  ~Runner();
 
   void submit(std::shared_ptr<Request> request);
-  // So that `dispose` frees the session's cache too.
-  void adopt(const std::shared_ptr<Session>& session);
+  // Lets requests start from the session's cache, and lets a lack of memory, or `dispose`, free it.
+  void adopt(const std::shared_ptr<cache::Sequence>& session);
   // Fails every request with DISPOSED, waits for the device, and frees the model. Safe to repeat.
   void dispose();
 
+  bool disposed() const { return !model_; }
+  // These two may be called from any thread.
+  const RunnerSetup& setup() const { return setup_; }
+  RunnerStats stats() const { return {active_count_, setup_.plan->budget->used(), prefix_bytes_}; }
+
  private:
+  void wake();
   void turn();
   void admit();
+  void drop_ended();
   void run_step();
-  void drop_cancelled(std::deque<std::shared_ptr<Request>>& requests);
+  void collect(Step step);
+  void recover(const Error& error);
+  void publish_stats();
+  std::vector<std::shared_ptr<cache::Sequence>> sessions();
+
+  // In runner_memory.cpp.
+  void prepare_rows();
+  void find_prefixes();
+  bool make_room(size_t index);
+  bool release(ops::Spare kind);
+  void set_stepping(bool stepping);
 
   std::unique_ptr<models::LanguageModel> model_;
-  RunnerLimits limits_;
+  const RunnerSetup setup_;
+  Setting setting_;
   Pacer pacer_;
-  std::deque<std::shared_ptr<Request>> waiting_, active_;
-  std::vector<std::weak_ptr<Session>> sessions_;
+  std::optional<Prefixes> prefixes_;
+  std::deque<std::shared_ptr<Request>> waiting_;
+  // Oldest first.
+  std::vector<std::shared_ptr<Row>> rows_;
+  std::vector<std::weak_ptr<cache::Sequence>> sessions_;
   // A decoding step that is queued, and not yet read.
   Step in_flight_;
-  bool turn_posted_ = false;
+  bool turn_posted_ = false, stepping_ = false, wide_turn_ = false;
+  std::atomic<size_t> active_count_ = 0, prefix_bytes_ = 0;
 };
 
 }  // namespace mi::engine

@@ -29,6 +29,36 @@ std::vector<int> plan_step(std::span<const Demand> rows, Budget budget, const st
   return granted;
 }
 
+Reuse plan_reuse(std::span<const Holder> holders, int has) {
+  // Fewer tokens than this cost less than the step of waiting.
+  constexpr int kWorthWaiting = 16;
+  Reuse reuse{-1, has, has, false};
+  int promised = 0;
+  for (int i = 0; i < int(holders.size()); ++i) {
+    const auto [common, floor, held, computing] = holders[i];
+    if (const int length = std::min(common, held); length > reuse.length && length >= floor) {
+      reuse.holder = i;
+      reuse.length = length;
+    }
+    if (computing && held < common) promised = std::max(promised, common);
+    reuse.common = std::max(reuse.common, common);
+  }
+  reuse.wait = promised >= reuse.length + kWorthWaiting;
+  return reuse;
+}
+
+std::vector<int> plan_snapshots(std::span<const uint32_t> tokens, std::span<const uint32_t> turn_ends,
+                                const Reuse& reuse) {
+  std::vector<int> lengths;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    if (std::find(turn_ends.begin(), turn_ends.end(), tokens[i]) != turn_ends.end()) lengths.push_back(int(i) + 1);
+  }
+  if (lengths.size() > 3) lengths.erase(lengths.begin() + 1, lengths.end() - 2);
+  lengths.insert(lengths.end(), {reuse.common, int(tokens.size())});
+  std::erase_if(lengths, [&](int length) { return length <= reuse.length; });
+  return lengths;
+}
+
 void Pacer::record(double work, double seconds) {
   // A short step is mostly fixed costs, so it can show that the device is faster than assumed, but not that it is
   // slower. And one stall, such as a GPU compiling its kernels, lowers the speed by half at most.

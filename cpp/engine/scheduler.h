@@ -2,6 +2,7 @@
 
 // What runs in the next step. It is all integers and no tensors, so it is tested without a model.
 
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
@@ -25,6 +26,32 @@ struct Budget {
 // share the budget equally, and what a short one leaves goes to the longer ones. Each gets at least one token, and
 // `chunk_size` rounds down a share that is not the whole rest of its prompt.
 std::vector<int> plan_step(std::span<const Demand> rows, Budget budget, const std::function<int(int)>& chunk_size);
+
+// A sequence that a new one might start from.
+struct Holder {
+  // How many tokens the two have in common.
+  int common;
+  // It can give a prefix of any length between these.
+  int floor, held;
+  // It is ahead in the batch, and will get past `common`.
+  bool computing;
+};
+
+struct Reuse {
+  // Negative if none offers more than the sequence has.
+  int holder, length;
+  // The longest that any has in common, whether or not it can give it.
+  int common;
+  // It is better to ask again after the next step.
+  bool wait;
+};
+
+Reuse plan_reuse(std::span<const Holder> holders, int has);
+
+// Where to keep a sequence that cannot be rewound far: after its first message and its last two, where it left the
+// others, and at its end. Each is past what it starts from.
+std::vector<int> plan_snapshots(std::span<const uint32_t> tokens, std::span<const uint32_t> turn_ends,
+                                const Reuse& reuse);
 
 // Sizes steps to take about half a second, from the speed of those before. A step cannot be interrupted, so this bounds
 // how long cancelled work goes on, and how long a new request waits.

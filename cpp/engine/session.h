@@ -6,12 +6,8 @@
 
 namespace mi::engine {
 
-// A sequence that outlives its requests. The cache holds a prefix of `tokens`; whatever a failed step discarded is
-// computed again by the next.
-struct Session {
-  std::vector<uint32_t> tokens;
-  std::optional<cache::KvCache> cache;
-};
+// A sequence that outlives its requests.
+using Session = cache::Sequence;
 
 struct ForwardSpec {
   std::shared_ptr<Session> session;
@@ -32,27 +28,30 @@ class Forward : public Request {
   Forward(ForwardSpec spec, std::shared_ptr<ForwardListener> listener)
       : spec_(std::move(spec)), listener_(std::move(listener)) {}
 
-  void start(const models::LanguageModel& model) override;
+  void start(const Setting& setting) override;
   cache::KvCache& cache() override { return *spec_.session->cache; }
-  int ready_tokens() const override { return length() - queued_; }
+  int ready_tokens() const override { return length() - queued(); }
   bool decoding() const override { return false; }
   mx::array tokens(int count) const override;
   int logits_wanted(int count) const override;
   Readback advance(int count, const std::optional<mx::array>& logits) override;
+  cache::Sequence* sequence() override { return spec_.session.get(); }
+  int reusable() const override { return first_wanted(); }
   bool cancelled() const override { return listener_->cancelled(); }
 
  private:
   void report(const Error& error) override { listener_->failed(error); }
   int length() const { return spec_.keep + int(spec_.tokens.size()); }
   int first_wanted() const { return spec_.all_logits ? spec_.keep : length() - 1; }
-  void accept(const mx::array& logits, const mx::array& normalisers);
+  int queued() const { return spec_.session->cache->length(); }
+  // The logits are those of the tokens up to `until`.
+  void accept(const mx::array& logits, const mx::array& normalisers, int until);
 
   ForwardSpec spec_;
   std::shared_ptr<ForwardListener> listener_;
-  const ops::Backend* backend_ = nullptr;
+  const Setting* setting_ = nullptr;
+  ops::Budget::Charge charge_;
   std::optional<mx::array> result_;
-  int queued_ = 0;
-  size_t filled_ = 0;
 };
 
 }  // namespace mi::engine

@@ -1,60 +1,59 @@
 #include "engine/step.h"
 
+#include "engine/trace.h"
+
 namespace mi::engine {
 
-void Step::add(std::shared_ptr<Request> request, int count) {
-  try {
-    const ops::Segment segment = request->cache().extend(count);
-    rows_.push_back({request, segment, {}});
-  } catch (...) {
-    request->fail(Error::current());
-  }
+void Step::add(std::shared_ptr<Row> row, int count) {
+  rows_.push_back(std::move(row));
+  counts_.push_back(count);
 }
 
 void Step::launch(const models::LanguageModel& model) {
   models::Batch batch;
+  batch.observe = trace_layers();
   std::vector<mx::array> tokens;
+  std::vector<int> wanted;
   uint32_t end = 0;
-  for (const Row& row : rows_) {
-    const int count = row.segment.count;
-    batch.segments.push_back(row.segment);
-    tokens.push_back(row.request->tokens(count));
-    row.request->describe(batch);
-    end += count;
-    for (uint32_t token = end - row.request->logits_wanted(count); token < end; ++token) batch.wanted.push_back(token);
+  for (size_t i = 0; i < rows_.size(); ++i) {
+    Request& request = *rows_[i]->request;
+    tokens.push_back(request.tokens(counts_[i]));
+    wanted.push_back(request.logits_wanted(counts_[i]));
+    batch.segments.push_back(request.cache().extend(counts_[i]));
+    request.describe(batch);
+    end += counts_[i];
+    for (uint32_t token = end - wanted[i]; token < end; ++token) batch.wanted.push_back(token);
   }
   const bool any_logits = !batch.wanted.empty();
   // Something must be evaluated for the caches to fill.
   if (!any_logits) batch.wanted.push_back(end - 1);
 
-  const mx::array hidden = model.forward(model.embed(mx::concatenate(std::move(tokens), 0)), batch);
+  const mx::Dtype dtype = rows_[0]->request->cache().plan()->backend.dtype;
+  const mx::array hidden = model.forward(mx::astype(model.embed(mx::concatenate(std::move(tokens), 0)), dtype), batch);
   const mx::array last = any_logits ? model.logits(hidden) : hidden;
   if (!any_logits) outputs_.push_back(last);
+  if (any_logits && batch.observe) batch.observe("logits", last);
 
   int first = 0;
-  for (Row& row : rows_) {
-    const int wanted = row.request->logits_wanted(row.segment.count);
-    const auto logits = wanted ? std::optional(ops::rows_of(last, first, wanted)) : std::nullopt;
-    Readback readback = row.request->advance(row.segment.count, logits);
+  for (size_t i = 0; i < rows_.size(); first += wanted[i++]) {
+    const auto logits = wanted[i] ? std::optional(ops::rows_of(last, first, wanted[i])) : std::nullopt;
+    Readback readback = rows_[i]->request->advance(counts_[i], logits);
     outputs_.insert(outputs_.end(), readback.arrays.begin(), readback.arrays.end());
-    row.deliver = std::move(readback.deliver);
-    first += wanted;
+    deliveries_.push_back(std::move(readback.deliver));
   }
   mx::async_eval(outputs_);
 }
 
 void Step::collect() {
+  if (empty()) return;
   mx::eval(outputs_);
-  for (const Row& row : rows_) {
-    if (!row.request->ended()) row.deliver();
+  for (size_t i = 0; i < rows_.size(); ++i) {
+    if (!rows_[i]->request->ended()) deliveries_[i]();
   }
 }
 
 void Step::abandon(const Error& error) {
-  for (const Row& row : rows_) {
-    row.request->cache().clear();
-    row.request->fail(error);
-  }
+  for (const auto& row : rows_) row->request->abandon(error);
 }
 
 }  // namespace mi::engine

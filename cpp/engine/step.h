@@ -3,16 +3,17 @@
 #include <memory>
 #include <vector>
 
-#include "engine/request.h"
+#include "engine/row.h"
 
 namespace mi::engine {
 
-// One pass of the model over a ragged batch.
+// One pass of the model over a ragged batch. Its rows' caches have one plan.
 class Step {
  public:
-  // Gives a request `count` tokens of the batch. If its cache cannot grow, that request alone fails.
-  void add(std::shared_ptr<Request> request, int count);
+  // Gives a row `count` tokens of the batch, for which its cache has room.
+  void add(std::shared_ptr<Row> row, int count);
   bool empty() const { return rows_.empty(); }
+  const std::vector<std::shared_ptr<Row>>& rows() const { return rows_; }
 
   // Queues the work on the device.
   void launch(const models::LanguageModel& model);
@@ -22,13 +23,9 @@ class Step {
   void abandon(const Error& error);
 
  private:
-  struct Row {
-    std::shared_ptr<Request> request;
-    ops::Segment segment;
-    std::function<void()> deliver;
-  };
-
-  std::vector<Row> rows_;
+  std::vector<std::shared_ptr<Row>> rows_;
+  std::vector<int> counts_;
+  std::vector<std::function<void()>> deliveries_;
   std::vector<mx::array> outputs_;
 };
 

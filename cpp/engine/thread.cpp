@@ -22,11 +22,13 @@ using Clock = std::chrono::steady_clock;
 
 class Thread {
  public:
-  void post(std::function<void()> task) {
+  explicit Thread(bool owns_mlx) : owns_mlx_(owns_mlx) {}
+
+  void post(std::function<void()> task, bool first = false) {
     const std::lock_guard lock(mutex_);
     if (!thread_ && !stopping_) start();
     // After a stop they only pile up. Destroying one here could free an array on the wrong thread.
-    tasks_.push_back(std::move(task));
+    tasks_.insert(first ? tasks_.begin() + first_tasks_++ : tasks_.end(), std::move(task));
     wake_.notify_one();
   }
 
@@ -59,9 +61,10 @@ class Thread {
   }
 
   static void* main(void* self) {
-    guarded(ops::start_runtime);
+    const bool owns_mlx = static_cast<Thread*>(self)->owns_mlx_;
+    if (owns_mlx) guarded(ops::start_runtime);
     while (const auto task = static_cast<Thread*>(self)->next()) guarded(task);
-    guarded(ops::stop_runtime);
+    if (owns_mlx) guarded(ops::stop_runtime);
     return nullptr;
   }
 
@@ -83,12 +86,16 @@ class Thread {
     }
     std::function<void()> task = std::move(tasks_.front());
     tasks_.pop_front();
+    if (first_tasks_) --first_tasks_;
     return task;
   }
 
+  const bool owns_mlx_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<std::function<void()>> tasks_;
+  // How many of them were posted to go before the others.
+  size_t first_tasks_ = 0;
   // These run when there is nothing else to do, or when their time has come.
   std::multimap<Clock::time_point, std::function<void()>> resting_;
   std::optional<pthread_t> thread_;
@@ -97,7 +104,12 @@ class Thread {
 
 // Never destroyed: finalizers may post while the process exits.
 Thread& thread() {
-  static Thread* instance = new Thread;
+  static Thread* instance = new Thread(true);
+  return *instance;
+}
+
+Thread& io_thread() {
+  static Thread* instance = new Thread(false);
   return *instance;
 }
 
@@ -109,6 +121,13 @@ void post_after_others(Clock::duration spent, std::function<void()> task) {
   thread().post_at(Clock::now() + spent, std::move(task));
 }
 
-void shut_down() { thread().stop(); }
+void post_io(Urgency urgency, std::function<void()> task) {
+  io_thread().post(std::move(task), urgency == Urgency::awaited);
+}
+
+void shut_down() {
+  thread().stop();
+  io_thread().stop();
+}
 
 }  // namespace mi::engine

@@ -16,7 +16,13 @@ void post(std::function<void()> task);
 // job of long slices leaves half of the time to those of short ones.
 void post_after_others(std::chrono::steady_clock::duration spent, std::function<void()> task);
 
-// Lets the running task end, drops the others, and joins every thread. Later tasks are dropped too. It is called at
+enum class Urgency { awaited, background };
+
+// Runs `task` on the thread that waits for disks. Background tasks run in order, and awaited ones go before them. It
+// must not touch MLX, nor be the last to hold an array.
+void post_io(Urgency urgency, std::function<void()> task);
+
+// Lets the running tasks end, drops the others, and joins every thread. Later tasks are dropped too. It is called at
 // exit, but by then other exit handlers may have torn down parts of MLX, so a host should call it sooner if it can.
 void shut_down();
 

@@ -1,5 +1,6 @@
 #include "engine/transcriber.h"
 
+#include "cache/options.h"
 #include "ops/primitive.h"
 
 namespace mi::engine {
@@ -14,17 +15,38 @@ struct WhisperPlan {
         loader(backend, json, weights::open_shards(spec.folder), spec.quantize, mx::float16),
         encoder(std::make_unique<models::WhisperEncoder>(config, loader)),
         decoder(models::build_whisper_decoder(config, loader)),
-        alignment_heads(models::read_alignment_heads(config, loader)) {}
+        alignment_heads(models::read_alignment_heads(config, loader)),
+        cache(cache::plan_cache(loader.backend(), decoder->shape().kv)),
+        memory_limit(spec.memory_limit) {}
+
+  void allocate() {
+    const ops::Backend& backend = loader.backend();
+    const int positions = config.encoder.positions;
+    const size_t work = 2 * mx::size_of(backend.dtype) * positions * (8 * config.width + config.encoder.intermediate);
+    const size_t fixed = loader.weight_bytes() + work + ops::Memory::bytes_of(backend, encoder->own_shape(), positions);
+    // A retry at a higher temperature draws five sequences, each of up to half the decoder's positions.
+    const size_t window = ops::Memory::bytes_of(backend, encoder->decoder_shape(), positions) +
+                          cache.bytes_for(3 * config.decoder.positions);
+    const size_t limit = ops::Budget::ceiling(backend, memory_limit);
+    loader.refuse_unused();
+    if (fixed + window > limit) {
+      throw Error(Code::out_of_memory, "This model needs ", ops::megabytes(fixed + window), ", but only ",
+                  ops::megabytes(limit), " can be used. Pass quantize: 8, use a smaller model, or ",
+                  limit == memory_limit ? "raise memoryLimit." : "dispose of others.");
+    }
+    // On a CPU, a few rows already share most of the cost of reading the weights, and each window takes memory.
+    batch_windows = int(std::min<size_t>((limit - fixed) / window, backend.is_gpu() ? 8 : 4));
+    loader.allocate();
+    cache.budget = ops::Budget::open(backend, memory_limit, loader.weight_bytes(), work);
+  }
 
   LoadedWhisper finish() {
-    const ops::Backend& backend = loader.backend();
-    // On a CPU, a few rows already share most of the cost of reading the weights, and each window takes memory.
-    return {make_owned<Transcriber>(std::move(encoder), std::move(decoder)),
+    return {make_owned<Transcriber>(std::move(encoder), std::move(decoder), std::make_shared<ops::KvPlan>(cache)),
             config,
             alignment_heads,
-            backend.device_name(),
+            loader.backend().device_name(),
             loader.weight_bytes(),
-            backend.is_gpu() ? 8 : 4};
+            batch_windows};
   }
 
   models::WhisperConfig config;
@@ -32,15 +54,18 @@ struct WhisperPlan {
   std::unique_ptr<models::WhisperEncoder> encoder;
   std::unique_ptr<models::LanguageModel> decoder;
   std::vector<models::AttentionHead> alignment_heads;
+  ops::KvPlan cache;
+  size_t memory_limit;
+  int batch_windows = 1;
 };
 
 }  // namespace
 
 Transcriber::Transcriber(std::unique_ptr<models::WhisperEncoder> encoder,
-                         std::unique_ptr<models::LanguageModel> decoder)
+                         std::unique_ptr<models::LanguageModel> decoder, std::shared_ptr<const ops::KvPlan> plan)
     : encoder_(std::move(encoder)),
       mel_(encoder_->backend().host, encoder_->config().mel_bins),
-      runner_(std::make_shared<Runner>(std::move(decoder), kLimits)) {}
+      runner_(std::make_shared<Runner>(std::move(decoder), RunnerSetup{std::move(plan), kLimits})) {}
 
 void Transcriber::encode(std::vector<float> samples, int positions, std::shared_ptr<WindowListener> listener) {
   if (!encoder_) return listener->failed(disposal());
@@ -67,6 +92,7 @@ void Transcriber::dispose() {
 bool Transcriber::advance(Encoding& job) const {
   const ops::Backend& backend = encoder_->backend();
   const models::WhisperConfig& config = encoder_->config();
+  ops::Budget& budget = *runner_->setup().plan->budget;
   const int stage = job.stage++, layers = config.encoder.layers;
   backend.activate();
   if (stage > layers) {
@@ -74,18 +100,16 @@ bool Transcriber::advance(Encoding& job) const {
     return stage == layers + config.decoder.layers;
   }
   if (stage == 0) {
-    backend.require_memory(sizeof(float) * job.positions * (8 * config.width + config.encoder.intermediate),
-                           "Encoding a window", "Dispose of other models, or use a smaller one.");
     mx::array mel = ops::allocate({2 * job.positions, config.mel_bins}, mx::float32);
     mel_(std::exchange(job.samples, {}), mel.shape(0), mel.data<float>());
     job.x = encoder_->embed(mel);
-    job.memory.emplace(backend, encoder_->own_shape(), job.positions);
+    job.memory.emplace(backend, budget, encoder_->own_shape(), job.positions);
   } else {
     job.x = encoder_->block(stage - 1, *job.x, *job.memory);
   }
   if (stage == layers) job.x = encoder_->finish(*job.x);
   job.x->eval();
-  if (stage == layers) job.memory.emplace(backend, encoder_->decoder_shape(), job.positions);
+  if (stage == layers) job.memory.emplace(backend, budget, encoder_->decoder_shape(), job.positions);
   return false;
 }
 

@@ -18,7 +18,8 @@ using WindowListener = Listener<Nothing, std::shared_ptr<Window>>;
 // Call it on the engine thread only.
 class Transcriber : public std::enable_shared_from_this<Transcriber> {
  public:
-  Transcriber(std::unique_ptr<models::WhisperEncoder> encoder, std::unique_ptr<models::LanguageModel> decoder);
+  Transcriber(std::unique_ptr<models::WhisperEncoder> encoder, std::unique_ptr<models::LanguageModel> decoder,
+              std::shared_ptr<const ops::KvPlan> plan);
 
   // Pads the samples with silence to `positions` of the encoder.
   void encode(std::vector<float> samples, int positions, std::shared_ptr<WindowListener> listener);

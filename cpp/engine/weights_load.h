@@ -7,19 +7,29 @@
 namespace mi::engine {
 
 struct WeightsSpec {
-  std::string folder;
+  Folder folder;
   ops::DeviceChoice device = ops::DeviceChoice::automatic;
   // 0 picks the default.
   int threads = 0;
   weights::Precision quantize = {};
+  // 0 leaves only the limit that all models share.
+  size_t memory_limit = 0;
 };
 
 struct LoadProgress {
   size_t loaded_bytes, total_bytes;
 };
 
-// Loads a checkpoint in slices. A `Plan` is made from (backend, config, spec) and builds the model with its member
-// `loader`; once that has read the weights, its `finish()` gives the result. Callable from any thread.
+// A `Plan` is made from (backend, config, spec), and builds the model with its member `loader`.
+template <class Plan, class Spec>
+std::shared_ptr<Plan> describe_weights(const Spec& spec) {
+  const ops::Backend backend = ops::Backend::choose(spec.device, spec.threads);
+  backend.activate();
+  return std::make_shared<Plan>(backend, weights::read_config(spec.folder), spec);
+}
+
+// Loads a checkpoint in slices, between the plan's `allocate()` and its `finish()`, which gives the result. Callable
+// from any thread.
 template <class Plan, class Spec, class Result>
 void load_weights(Spec spec, std::shared_ptr<Listener<LoadProgress, Result>> listener,
                   std::shared_ptr<Plan> plan = {}) {
@@ -27,11 +37,8 @@ void load_weights(Spec spec, std::shared_ptr<Listener<LoadProgress, Result>> lis
     try {
       if (listener->cancelled()) throw cancellation();
       if (!plan) {
-        const WeightsSpec& weights = spec;
-        const ops::Backend backend = ops::Backend::choose(weights.device, weights.threads);
-        backend.activate();
-        plan = std::make_shared<Plan>(backend, weights::read_config(weights.folder), spec);
-        plan->loader.allocate();
+        plan = describe_weights<Plan>(spec);
+        plan->allocate();
       }
       weights::Loader& loader = plan->loader;
       loader.backend().activate();

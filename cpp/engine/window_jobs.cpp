@@ -24,8 +24,8 @@ class Weighing : public WindowRequest<std::vector<float>> {
   Weighing(const WindowPrompt& prompt, std::vector<uint32_t> candidates, std::shared_ptr<Reports> listener)
       : WindowRequest(prompt, int(prompt.tokens.size()) - 1, std::move(listener)), candidates_(std::move(candidates)) {}
 
-  void start(const models::LanguageModel& model) override {
-    WindowRequest::start(model);
+  void start(const Setting& setting) override {
+    WindowRequest::start(setting);
     require(!candidates_.empty());
     require_in_vocabulary(candidates_, shape().vocab_size);
   }
@@ -45,8 +45,8 @@ class Decoding : public WindowRequest<Decoded> {
   Decoding(WindowPrompt prompt, DecodingSpec spec, std::shared_ptr<Reports> listener)
       : WindowRequest(std::move(prompt), spec.start_index, std::move(listener)), spec_(std::move(spec)) {}
 
-  void start(const models::LanguageModel& model) override {
-    WindowRequest::start(model);
+  void start(const Setting& setting) override {
+    WindowRequest::start(setting);
     const auto& [vocabulary, max_tokens, temperature, width, seed] = spec_.search;
     const int vocab = shape().vocab_size;
     require_in_vocabulary(vocabulary.suppress, vocab);
@@ -106,8 +106,8 @@ class Aligning : public WindowRequest<Alignment> {
   Aligning(WindowPrompt prompt, AlignmentSpec spec, std::shared_ptr<Reports> listener)
       : WindowRequest(std::move(prompt), spec.start_index, std::move(listener)), spec_(std::move(spec)) {}
 
-  void start(const models::LanguageModel& model) override {
-    WindowRequest::start(model);
+  void start(const Setting& setting) override {
+    WindowRequest::start(setting);
     require(text_length() >= 0 && spec_.positions >= 1 && !spec_.heads.empty());
     for (const auto [layer, head] : spec_.heads) {
       require(layer >= 0 && layer < shape().kv.layers && head >= 0 && head < shape().kv.heads);

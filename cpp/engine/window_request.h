@@ -19,12 +19,12 @@ class WindowRequest : public Request {
  public:
   using Reports = Listener<Nothing, Result>;
 
-  void start(const models::LanguageModel& model) override {
-    backend_ = &model.backend();
-    shape_ = model.shape();
+  void start(const Setting& setting) override {
+    backend_ = &setting.model->backend();
+    shape_ = setting.model->shape();
     require_in_vocabulary(prompt_.tokens, shape_.vocab_size);
     require(prompt_length() <= shape_.max_positions && first_wanted_ >= 0 && first_wanted_ < prompt_length());
-    cache_.emplace(*backend_, shape_.kv);
+    cache_.emplace(setting.plan);
   }
 
   cache::KvCache& cache() override { return *cache_; }

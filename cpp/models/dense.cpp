@@ -15,20 +15,40 @@ struct DenseConfig {
   bool tied;
   layers::AttentionConfig attention;
   layers::MlpConfig mlp;
+  std::vector<int> windows;
 };
 
 void refuse_other_architectures(const Json& config) {
   if (const std::string act = config["hidden_act"].string_or("silu"); act != "silu" && act != "swish") {
     throw Error(Code::unsupported, "config.json has the hidden_act \"", act, "\", and only \"silu\" is supported.");
   }
-  bool windowed = false;
-  if (const Json types = config["layer_types"]; !types.is_null()) {
-    for (const Json& type : types.list()) windowed |= type.string() != "full_attention";
-  } else {
-    windowed = config["use_sliding_window"].boolean_or(false) && config.has("sliding_window");
+}
+
+std::vector<int> parse_windows(const Json& config, int layers) {
+  std::vector<int> windows(layers);
+  const auto window = [&] { return config["sliding_window"].size(1 << 28); };
+  const Json types = config["layer_types"];
+  if (types.is_null()) {
+    if (!config["use_sliding_window"].boolean_or(false) || !config.has("sliding_window")) return windows;
+    // The count of layers without a window, which come first. transformers' default is 28.
+    const Json full = config["max_window_layers"];
+    for (auto i = full.is_null() ? 28 : full.integer(0, kMaxLayers); i < layers; ++i) windows[i] = window();
+    return windows;
   }
-  if (windowed)
-    throw Error(Code::unsupported, "config.json asks for sliding-window attention, which is not supported.");
+  if (int(types.list().size()) != layers) {
+    throw Error(Code::invalid_model, "config.json has ", layers, " layers, but ", types.list().size(),
+                " layer_types. Download the model again.");
+  }
+  for (int i = 0; i < layers; ++i) {
+    const std::string& type = types.list()[i].string();
+    if (type == "sliding_attention") {
+      windows[i] = window();
+    } else if (type != "full_attention") {
+      throw Error(Code::unsupported, "config.json has a layer of the type \"", type,
+                  "\". Only full_attention and sliding_attention are supported.");
+    }
+  }
+  return windows;
 }
 
 DenseConfig parse(const DenseFamily& family, const Json& config) {
@@ -43,11 +63,13 @@ DenseConfig parse(const DenseFamily& family, const Json& config) {
                 cpu::kMaxHeadDim, ".");
   }
   const auto eps = float(config["rms_norm_eps"].positive_or(1e-6));
-  return {config["num_hidden_layers"].size(kMaxLayers),
+  const int layers = config["num_hidden_layers"].size(kMaxLayers);
+  return {layers,
           config["vocab_size"].size(kMaxVocab),
           config["tie_word_embeddings"].boolean_or(false),
           {hidden, heads, kv_heads, head_dim, eps, config["attention_bias"].boolean_or(false), family.head_norms},
-          {hidden, config["intermediate_size"].size(kMaxWidth), eps, config["mlp_bias"].boolean_or(false)}};
+          {hidden, config["intermediate_size"].size(kMaxWidth), eps, config["mlp_bias"].boolean_or(false)},
+          parse_windows(config, layers)};
 }
 
 class DenseModel : public LanguageModel {
@@ -74,16 +96,21 @@ class DenseModel : public LanguageModel {
   ModelShape shape() const override {
     const auto& a = config_.attention;
     const double widths = 2.0 * (a.heads + a.kv_heads) * a.head_dim + 3.0 * config_.mlp.intermediate;
-    return {config_.vocab,
-            rope_.max_positions,
-            {config_.layers, a.kv_heads, a.head_dim},
-            config_.layers * widths * a.hidden,
-            config_.layers * 2.0 * a.heads * a.head_dim};
+    return {
+        config_.vocab,
+        rope_.max_positions,
+        {config_.layers, a.kv_heads, a.head_dim},
+        config_.layers * widths * a.hidden,
+        config_.layers * 2.0 * a.heads * a.head_dim,
+        size_t(4) * a.hidden + size_t(3 * a.heads + 2 * a.kv_heads) * a.head_dim + size_t(2) * config_.mlp.intermediate,
+        config_.windows,
+        config_.tied ? 0 : embed_tokens_->bytes()};
   }
 
   mx::array embed(const mx::array& tokens) const override { return ops::embed(backend_, embed_tokens_, tokens); }
 
   mx::array forward(mx::array x, const Batch& batch) const override {
+    if (batch.observe) batch.observe("embedding", x);
     const ops::BatchAttention attention(backend_, &rope_.rope, batch.segments);
     for (int i = 0; i < config_.layers; ++i) {
       mx::array heads = blocks_[i].self_attn.attend(backend_, x, attention, i);
@@ -95,6 +122,7 @@ class DenseModel : public LanguageModel {
       }
       x = blocks_[i].mlp(backend_, blocks_[i].self_attn.add_to(backend_, x, heads));
       backend_.end_layer(x);
+      if (batch.observe) batch.observe(join("layer ", i), x);
     }
     return x;
   }

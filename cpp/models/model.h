@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,13 +17,17 @@ struct Source {
   std::vector<mx::array>* queries = nullptr;
 };
 
+// Is shown the output of each layer, by name.
+using Observer = std::function<void(const std::string&, const mx::array&)>;
+
 // The new tokens of several sequences, packed without padding.
 struct Batch {
   std::vector<ops::Segment> segments;
   // The tokens, in ascending order, whose hidden states are wanted. There is at least one.
   std::vector<uint32_t> wanted;
   // One for each segment, or none.
-  std::vector<Source> sources;
+  std::vector<Source> sources = {};
+  Observer observe = {};
 };
 
 struct ModelShape {
@@ -31,6 +36,12 @@ struct ModelShape {
   ops::KvShape kv;
   // Multiply-adds for each token: a fixed part, and a part for each position before it.
   double work_per_token, work_per_position;
+  // Activations that one layer makes for each token.
+  size_t values_per_token = 0;
+  // For each layer, how many positions a token sees, or 0 for all. It may be empty.
+  std::vector<int> windows = {};
+  // Of weights of which a token reads only one row.
+  size_t looked_up_bytes = 0;
 };
 
 class LanguageModel {

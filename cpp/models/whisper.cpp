@@ -128,6 +128,7 @@ class WhisperDecoder : public LanguageModel {
       share_queries(batch, queries);
       x = mlp(backend_, ops::project_add(backend_, ops::Memory::attend(readers, i, queries, scale), cross.output, x));
       backend_.end_layer(x);
+      if (batch.observe) batch.observe(join("layer ", i), x);
     }
     return int(batch.wanted.size()) < x.shape(0) ? mx::take(x, ops::array_of(batch.wanted), 0) : x;
   }
@@ -194,7 +195,8 @@ WhisperEncoder::WhisperEncoder(const WhisperConfig& config, weights::Loader& loa
 WhisperEncoder::~WhisperEncoder() = default;
 
 ops::KvShape WhisperEncoder::shape_of(int layers, int heads) const {
-  return {layers, heads, config_.width / heads, weights_->quantized ? cpu::PageEncoding::int8 : cpu::PageEncoding::f16};
+  return {layers, heads, config_.width / heads,
+          weights_->quantized ? cpu::PageEncoding::integer : cpu::PageEncoding::floats};
 }
 
 mx::array WhisperEncoder::embed(const mx::array& mel) const {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/attention.h"
 #include "ops/primitive.h"
 
 namespace mi::ops {
@@ -31,7 +32,8 @@ mx::array merge_heads(const mx::array& x) { return mx::reshape(mx::transpose(x, 
 
 // What the CPU kernels of all the layers share.
 struct BatchAttention::Plan {
-  std::vector<cpu::Sequence> sequences;
+  // For each group of layers.
+  std::vector<std::vector<cpu::Sequence>> sequences;
   std::vector<std::shared_ptr<Block>> held;
   std::vector<float> rotations;
 };
@@ -42,10 +44,15 @@ BatchAttention::BatchAttention(const Backend& backend, const Rope* rope, std::ve
   auto plan = std::make_shared<Plan>();
   int first = 0;
   for (const auto& [store, position, count, mask] : segments_) {
-    auto& sequence = plan->sequences.emplace_back(cpu::Sequence{first, count, position, {}});
-    for (const auto& page : store->pages()) {
-      sequence.pages.push_back(page->data());
-      plan->held.push_back(page);
+    plan->sequences.resize(store->runs().size());
+    for (size_t group = 0; group < store->runs().size(); ++group) {
+      const KvStore::Run& run = store->runs()[group];
+      auto& pages = plan->sequences[group].emplace_back(cpu::Sequence{first, count, position, {}}).pages;
+      pages.resize(run.first / cpu::kPage);
+      run.each(run.first, position + count, [&](const Slab& slab, int, int, int length) {
+        for (int at = 0; at < length; at += cpu::kPage) pages.push_back(slab.page(at));
+        plan->held.push_back(slab.block());
+      });
     }
     for (int at = position; rope && at < position + count; ++at) {
       for (const float frequency : rope->frequencies) plan->rotations.push_back(std::cos(float(at) * frequency));
@@ -58,16 +65,40 @@ BatchAttention::BatchAttention(const Backend& backend, const Rope* rope, std::ve
 
 mx::array BatchAttention::plain(const Segment& segment, int layer, const mx::array& q, const mx::array& k,
                                 const mx::array& v, const std::optional<HeadNorms>& norms, float scale) const {
-  const auto& [store, position, count, mask] = segment;
-  const int dim = store->shape().dim;
+  const int position = segment.position, count = segment.count, end = position + count;
+  const KvPlan::Slot slot = segment.store->plan()->slots[layer];
+  const KvShape& shape = segment.store->plan()->groups[slot.group];
+  const KvStore::Run& run = segment.store->runs()[slot.group];
   const auto rotated = [&](const mx::array& x, const Norm* norm) {
-    const mx::array heads = split_heads(x, dim, norm);
-    return rope_ ? mx::fast::rope(heads, dim, false, std::nullopt, 1, segment.position, rope_->periods) : heads;
+    const mx::array heads = split_heads(x, shape.dim, norm);
+    return rope_ ? mx::fast::rope(heads, shape.dim, false, std::nullopt, 1, position, rope_->periods) : heads;
   };
-  const mx::array keys = store->write(2 * layer, position, rotated(k, norms ? &norms->keys : nullptr));
-  const mx::array values = store->write(2 * layer + 1, position, split_heads(v, dim));
-  return merge_heads(mx::fast::scaled_dot_product_attention(rotated(q, norms ? &norms->queries : nullptr), keys, values,
-                                                            scale, -1, count > 1 && !mask ? "causal" : "", mask));
+
+  const int oldest = shape.oldest_seen(position);
+  std::vector<mx::array> parts =
+      encode_kv(shape, rotated(k, norms ? &norms->keys : nullptr), split_heads(v, shape.dim));
+  for (int part = 0; part < int(parts.size()); ++part) {
+    run.each(position, end, [&](Slab& slab, int at, int from, int length) {
+      slab.write(slot.layer, part, at, positions_of(parts[part], from - position, length));
+    });
+    std::vector<mx::array> pieces;
+    run.each(oldest, end, [&](const Slab& slab, int at, int, int length) {
+      pieces.push_back(slab.read(slot.layer, part, at, length));
+    });
+    parts[part] = mx::concatenate(std::move(pieces), 2);
+  }
+
+  std::optional<mx::array> mask = segment.mask;
+  if (mask) mask = mx::slice(*mask, {0, oldest}, {count, end});
+  if (mask ? shape.window > 0 : shape.oldest_seen(end - 1) > oldest) {
+    const mx::array distance = mx::expand_dims(mx::arange(position, end), 1) - mx::arange(oldest, end);
+    const mx::array seen = distance >= 0 && distance < shape.window;
+    mask = mask ? *mask && seen : seen;
+  }
+  const auto [keys, values] = decode_kv(shape, parts);
+  const mx::array mixed = mx::fast::scaled_dot_product_attention(
+      rotated(q, norms ? &norms->queries : nullptr), keys, values, scale, -1, count > 1 && !mask ? "causal" : "", mask);
+  return merge_heads(mx::astype(finish_values(shape, mixed), q.dtype()));
 }
 
 mx::array BatchAttention::operator()(int layer, const mx::array& q, const mx::array& k, const mx::array& v,
@@ -94,14 +125,16 @@ mx::array BatchAttention::operator()(int layer, const mx::array& q, const mx::ar
     masks.emplace_back(i, inputs.size());
     inputs.push_back(*segments_[i].mask);
   }
-  const KvShape shape = segments_.front().store->shape();
+  const KvPlan& cache = *segments_.front().store->plan();
+  const KvPlan::Slot slot = cache.slots[layer];
+  const KvShape shape = cache.groups[slot.group];
   return run_on_cpu("Attention", std::move(inputs), {q.shape()}, mx::float32,
-                    [context = backend_.host, plan = plan_, shape, layer, scale, heads = q.shape(1) / shape.dim, masks,
+                    [context = backend_.host, plan = plan_, shape, slot, scale, heads = q.shape(1) / shape.dim, masks,
                      normed = norms.has_value(), eps = norms ? norms->keys.eps : 0](const Buffers& buffers) {
                       for (const auto& [sequence, input] : masks)
-                        plan->sequences[sequence].mask = buffers.in<uint8_t>(input);
-                      cpu::run_attention(context, {shape, layer, heads, plan->sequences, buffers.in(0), buffers.in(1),
-                                                   buffers.in(2), scale, buffers.out(),
+                        plan->sequences[slot.group][sequence].mask = buffers.in<uint8_t>(input);
+                      cpu::run_attention(context, {shape, slot.layer, heads, plan->sequences[slot.group], buffers.in(0),
+                                                   buffers.in(1), buffers.in(2), scale, buffers.out(),
                                                    normed ? buffers.in(3) : nullptr, normed ? buffers.in(4) : nullptr,
                                                    eps, plan->rotations.empty() ? nullptr : plan->rotations.data()});
                     })[0];

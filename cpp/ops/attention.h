@@ -34,7 +34,7 @@ struct HeadNorms {
 };
 
 // Causal attention over a ragged batch: the segments' tokens are packed one after another, without padding. It is
-// made once for a step, after the stores have been reserved, and serves every layer.
+// made once for a step, after the stores, which have one plan, have been reserved, and serves every layer.
 class BatchAttention {
  public:
   // Without a `rope`, nothing is rotated.

@@ -9,12 +9,15 @@
 #include "base/machine.h"
 #include "cpu/levels.h"
 #include "cpu/pool.h"
+#include "ops/budget.h"
 
 namespace mi::ops {
 namespace {
 
 // The rest is left to the system and to the host application.
 constexpr double kUsableMemory = 0.9;
+// In a small container, Node and a tokenizer need more than a tenth.
+constexpr size_t kHostBytes = 200 << 20;
 
 bool has_gpu() { return mx::is_available(mx::Device::gpu); }
 
@@ -30,9 +33,11 @@ const cpu::Kernels* choose_kernels(const std::string& wanted) {
               "mlx. Choose one of those, or unset it.");
 }
 
-std::string megabytes(size_t bytes) { return join(std::fixed, std::setprecision(0), double(bytes) / 1e6, " MB"); }
-
 }  // namespace
+
+std::string megabytes(size_t bytes) {
+  return join(std::fixed, std::setprecision(bytes < 10'000'000), double(bytes) / 1e6, " MB");
+}
 
 Backend Backend::choose(DeviceChoice choice, int threads) {
   if (choice == DeviceChoice::gpu && !has_gpu()) {
@@ -58,12 +63,19 @@ size_t Backend::memory_bytes() const {
   return total;
 }
 
+size_t Backend::usable_bytes() const {
+  const size_t total = memory_bytes();
+  return std::min(size_t(kUsableMemory * double(total)), total - std::min(kHostBytes, total / 2));
+}
+
 size_t Backend::free_bytes() const {
-  const auto usable = size_t(kUsableMemory * double(memory_bytes()));
+  const size_t usable = usable_bytes();
   return usable - std::min(usable, Block::total_bytes() + mx::get_active_memory());
 }
 
 void Backend::require_memory(size_t bytes, const std::string& what, const std::string& advice) const {
+  while (bytes > free_bytes() && bytes <= usable_bytes() && Budget::release_any()) {
+  }
   if (bytes <= free_bytes()) return;
   throw Error(Code::out_of_memory, what, " needs ", megabytes(bytes), ", but only ", megabytes(free_bytes()), " of ",
               megabytes(memory_bytes()), " can be used. ", advice);

@@ -29,10 +29,11 @@ struct Backend {
 
   std::string device_name() const;
   std::string kernels_name() const;
-  mx::Dtype cache_dtype() const { return is_gpu() ? dtype : mx::float16; }
   size_t memory_bytes() const;
+  // What all the models and tensors of the process may take, and what is left of that.
+  size_t usable_bytes() const;
   size_t free_bytes() const;
-  // Throws OUT_OF_MEMORY, which says that `what` needs these bytes, unless they are free.
+  // Throws OUT_OF_MEMORY, which says that `what` needs these bytes, unless they are free or models can spare them.
   void require_memory(size_t bytes, const std::string& what, const std::string& advice) const;
 
   // Whether to queue a step before reading the one before it. With our kernels the host is the device, and would gain
@@ -50,6 +51,8 @@ struct Backend {
 
   bool is_gpu() const { return device == mx::Device::gpu; }
 };
+
+std::string megabytes(size_t bytes);
 
 // Once on the thread that will own MLX, and once as that thread ends.
 void start_runtime();

@@ -3,57 +3,121 @@
 #include "base/error.h"
 
 namespace mi::ops {
-namespace {
 
-// MLX's CUDA attention reuses its prepared kernels for caches that are a multiple of this.
-constexpr int kArrayStep = 256;
+using cpu::kPage;
 
-// MLX updates an array in place only if nothing else holds its buffer, and a step that is still running does. So the
-// buffer moves to a new array. That is safe because the next step runs later on the same stream, keeps the buffer alive
-// for longer, and writes only positions that the earlier one does not read.
-mx::array sole_owner(const mx::array& cache) {
-  if (cache.status() == mx::array::Status::unscheduled || !cache.flags().row_contiguous || cache.offset()) return cache;
-  return mx::array(std::move(*cache.data_shared_ptr()), cache.shape(), cache.dtype());
+int KvStore::first_needed(int group, int position) const {
+  return std::max(runs_[group].first, plan_->groups[group].oldest_seen(position) / kPage * kPage);
 }
 
-}  // namespace
-
-size_t KvStore::bytes_per_token(const Backend& backend, KvShape shape) {
-  if (!backend.plain) return shape.bytes() / cpu::kPage;
-  return size_t(2) * shape.layers * shape.heads * shape.dim * mx::size_of(backend.cache_dtype());
-}
-
-void KvStore::reserve(int positions) {
-  if (positions <= capacity_) return;
-  // Growing an array copies it, so it grows by a quarter at least.
-  const int capacity = backend_.plain ? round_up(std::max(positions, capacity_ + capacity_ / 4), kArrayStep)
-                                      : round_up(positions, cpu::kPage);
-  backend_.require_memory((backend_.plain ? capacity : capacity - capacity_) * bytes_per_token(backend_, shape_),
-                          join("Growing the cache to ", positions, " tokens"),
-                          "Use a shorter prompt, fewer calls at once, or a smaller model.");
-  if (backend_.plain) {
-    std::vector<mx::array> grown;
-    for (int i = 0; i < 2 * shape_.layers; ++i) {
-      const mx::array added = mx::zeros({1, shape_.heads, capacity - capacity_, shape_.dim}, backend_.cache_dtype());
-      grown.push_back(arrays_.empty() ? added : mx::concatenate({arrays_[i], added}, 2));
-    }
-    arrays_ = std::move(grown);
-  } else {
-    while (int(pages_.size()) * cpu::kPage < capacity) pages_.push_back(std::make_shared<Block>(shape_.bytes()));
+int KvStore::lacks(int group, Write write) const {
+  const Run& run = runs_[group];
+  const int end = end_of(group, write);
+  if (plan_->layout == KvLayout::contiguous) {
+    const bool serves = end <= run.end() && run.slabs[0].use_count() == 1;
+    return serves ? 0 : round_up(end - first_needed(group, write.position), plan_->step());
   }
-  capacity_ = capacity;
+  // Of the pages that it has, only the one that holds the last token can be both shared and written.
+  const bool shared = write.position < run.end() && run.slabs[(write.position - run.first) / kPage].use_count() > 1;
+  return shared * kPage + std::max(0, round_up(end, kPage) - run.end());
 }
 
-mx::array KvStore::write(int part, int position, const mx::array& update) {
-  const mx::Shape end{1, shape_.heads, position + update.shape(2), shape_.dim};
-  arrays_[part] = mx::slice_update(sole_owner(arrays_[part]), update, {0, 0, position, 0}, end);
-  return mx::slice(arrays_[part], {0, 0, 0, 0}, end);
+size_t KvStore::needs(Write write) const {
+  size_t bytes = 0;
+  for (int group = 0; group < int(runs_.size()); ++group) {
+    if (const int positions = lacks(group, write)) bytes += positions / kPage * plan_->page_bytes(group);
+  }
+  return bytes;
 }
 
-void KvStore::release() {
-  pages_.clear();
-  arrays_.clear();
-  capacity_ = 0;
+void KvStore::reserve(int group, Write write) {
+  Run& run = runs_[group];
+  const int first = first_needed(group, write.position), end = end_of(group, write);
+  const auto slab = [&](int capacity, Slab::Piece start) {
+    return std::make_shared<Slab>(*plan_, group, capacity, start);
+  };
+  if (plan_->layout == KvLayout::paged) {
+    run.slabs.erase(run.slabs.begin(), run.slabs.begin() + (first - run.first) / kPage);
+    run.first = first;
+    for (size_t i = (write.position - first) / kPage; first + int(i) * kPage < end; ++i) {
+      if (i == run.slabs.size()) run.slabs.push_back(slab(kPage, {}));
+      if (run.slabs[i].use_count() > 1) run.slabs[i] = slab(kPage, {run.slabs[i].get(), 0, kPage});
+    }
+    return;
+  }
+  const int least = lacks(group, write);
+  if (!least) return;
+  // Growing copies, so it takes a quarter more if that is to be had.
+  const int ample = std::max(least, round_up((write.position - first) / 4 * 5, plan_->step()));
+  const bool affordable =
+      needs(write) + (ample - least) / kPage * plan_->page_bytes(group) <= plan_->budget->available();
+  const Slab::Piece kept{run.slabs.empty() ? nullptr : run.slabs[0].get(), first - run.first,
+                         round_up(write.position, kPage) - first};
+  run = {first, {slab(affordable ? ample : least, kept)}};
+}
+
+void KvStore::reserve(Write write) {
+  if (needs(write)) {
+    plan_->budget->require([&] { return needs(write); },
+                           join("A cache of ", std::max(write.end, write.expected), " tokens"));
+  }
+  for (int group = 0; group < int(runs_.size()); ++group) reserve(group, write);
+}
+
+int KvStore::floor() const {
+  int floor = 0;
+  for (size_t group = 0; group < runs_.size(); ++group) {
+    if (runs_[group].first) floor = std::max(floor, runs_[group].first + plan_->groups[group].window - 1);
+  }
+  return floor;
+}
+
+void KvStore::truncate(int length) {
+  for (Run& run : runs_) {
+    if (length == 0) run = {};
+    while (!run.slabs.empty() && run.end() - run.slabs[0]->capacity() >= length) run.slabs.pop_back();
+  }
+}
+
+bool KvStore::whole(int at) const {
+  return std::all_of(runs_.begin(), runs_.end(), [&](const Run& run) { return run.first <= at; });
+}
+
+// Each group that is held, and then a byte for each group that says whether it is.
+Block KvStore::save_page(int at, int valid, size_t& bytes) const {
+  Block block(plan_->page_bytes() + runs_.size());
+  bytes = 0;
+  for (int group = 0; group < int(runs_.size()); ++group) {
+    if (runs_[group].first > at) continue;
+    runs_[group].each(at, at + 1,
+                      [&](const Slab& slab, int own, int, int) { slab.save_page(own, valid, block.data() + bytes); });
+    bytes += plan_->page_bytes(group);
+  }
+  for (const Run& run : runs_) block.data()[bytes++] = run.first <= at;
+  return block;
+}
+
+bool KvStore::load_page(int at, int expected, std::span<const uint8_t> bytes) {
+  if (bytes.size() < runs_.size()) return false;
+  const auto held = bytes.last(runs_.size());
+  size_t size = held.size();
+  for (int group = 0; group < int(runs_.size()); ++group) {
+    if (!held[group] && !plan_->groups[group].window) return false;
+    if (held[group]) size += plan_->page_bytes(group);
+  }
+  if (size != bytes.size()) return false;
+
+  reserve({at, at + kPage, expected});
+  const uint8_t* next = bytes.data();
+  for (int group = 0; group < int(runs_.size()); ++group) {
+    if (!held[group]) {
+      runs_[group] = {at + kPage, {}};
+      continue;
+    }
+    runs_[group].each(at, at + 1, [&](Slab& slab, int own, int, int) { slab.load_page(own, next); });
+    next += plan_->page_bytes(group);
+  }
+  return true;
 }
 
 }  // namespace mi::ops

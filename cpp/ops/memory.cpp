@@ -1,14 +1,21 @@
 #include "ops/memory.h"
 
 #include "base/error.h"
+#include "cpu/attention.h"
 #include "ops/primitive.h"
 
 namespace mi::ops {
 
-Memory::Memory(const Backend& backend, KvShape shape, int length)
+size_t Memory::bytes_of(const Backend& backend, KvShape shape, int length) {
+  if (!backend.plain) return shape.bytes() * ceil_div(length, cpu::kPage);
+  return size_t(2) * shape.layers * shape.heads * shape.dim * length * mx::size_of(backend.dtype);
+}
+
+Memory::Memory(const Backend& backend, Budget& budget, KvShape shape, int length)
     : backend_(backend), shape_(shape), length_(length), written_(shape.layers) {
-  const size_t bytes = KvStore::bytes_per_token(backend, shape) * round_up(length, cpu::kPage);
-  backend.require_memory(bytes, "The encoder's output", "Make fewer calls at once, or use a smaller model.");
+  const size_t bytes = bytes_of(backend, shape, length);
+  budget.require([&] { return bytes; }, "Another window of audio");
+  charge_ = budget.charge(bytes);
   if (!backend.plain) block_ = std::make_shared<Block>(bytes);
 }
 
@@ -39,9 +46,11 @@ std::vector<float> Memory::keys(int layer, int head) const {
   }
   std::vector<float> keys(size_t(length_) * shape_.dim);
   const std::vector<uint8_t*> all = pages();
+  const cpu::HeadLayout layout = shape_.layout();
   for (int position = 0; position < length_; ++position) {
-    cpu::read_key(*backend_.host.kernels, shape_, all[position / cpu::kPage] + shape_.offset(layer, head),
-                  position % cpu::kPage, &keys[size_t(position) * shape_.dim]);
+    cpu::read_key(*backend_.host.kernels, layout,
+                  all[position / cpu::kPage] + (layer * shape_.heads + head) * layout.bytes, position % cpu::kPage,
+                  &keys[size_t(position) * shape_.dim]);
   }
   return keys;
 }

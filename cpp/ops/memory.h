@@ -11,7 +11,9 @@ namespace mi::ops {
 class Memory {
  public:
   // Throws OUT_OF_MEMORY.
-  Memory(const Backend& backend, KvShape shape, int length);
+  Memory(const Backend& backend, Budget& budget, KvShape shape, int length);
+
+  static size_t bytes_of(const Backend& backend, KvShape shape, int length);
 
   int length() const { return length_; }
 
@@ -35,6 +37,7 @@ class Memory {
   Backend backend_;
   KvShape shape_;
   int length_;
+  Budget::Charge charge_;
   std::shared_ptr<Block> block_;
   // For each layer: its keys and values for stock MLX, or else the mark of our kernel's having written them.
   std::vector<std::vector<mx::array>> written_;

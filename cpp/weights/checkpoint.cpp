@@ -9,69 +9,65 @@
 namespace mi::weights {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr size_t kMaxJsonBytes = 100'000'000;
-
-bool is_present(const std::string& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
-Json read_json(const std::string& path) {
-  const File file(path);
-  if (file.size() > kMaxJsonBytes) throw Error(Code::invalid_model, path, " is over the limit of 100 MB for JSON.");
-  return Json::parse(file.read_text(0, file.size()), path);
+Json read_json(const Folder& folder, const std::string& name) {
+  return Json::parse(folder.read_text(name), folder.path() + '/' + name);
 }
 
 // The same rule as lib/hub/selection.ts, which decides what to download.
-std::set<std::string> shard_names(const std::string& folder) {
+std::set<std::string> shard_names(const Folder& folder) {
   std::set<std::string> names;
-  if (const std::string index = folder + "/model.safetensors.index.json"; is_present(index)) {
-    const Json shards = read_json(index)["weight_map"];
+  if (const std::string index = "model.safetensors.index.json"; folder.has(index)) {
+    const Json shards = read_json(folder, index)["weight_map"];
     for (const auto& [tensor, shard] : shards.object()) {
-      if (fs::path(shard.string()).filename() != shard.string()) {
-        throw Error(Code::invalid_model, index, " names a file outside its folder: ", shard.string(), ".");
+      if (std::filesystem::path(shard.string()).filename() != shard.string()) {
+        throw Error(Code::invalid_model, folder.path(), '/', index,
+                    " names a file outside its folder: ", shard.string(), ".");
       }
       names.insert(shard.string());
     }
-  } else if (is_present(folder + "/model.safetensors")) {
+  } else if (folder.has("model.safetensors")) {
     names.insert("model.safetensors");
   } else {
-    for (const auto& entry : fs::directory_iterator(folder)) {
-      const std::string name = entry.path().filename();
+    for (const std::string& name : folder.names()) {
       if ((name.starts_with("model") || name.starts_with("weights")) && name.ends_with(".safetensors"))
         names.insert(name);
     }
-    if (names.empty() && is_present(folder + "/weights.npz")) names.insert("weights.npz");
+    if (names.empty() && folder.has("weights.npz")) names.insert("weights.npz");
   }
   return names;
 }
 
 }  // namespace
 
-Json read_config(const std::string& folder) {
-  if (!is_present(folder + "/config.json")) {
-    throw Error(Code::invalid_model, folder, " has no config.json. Name the folder that holds the model's files.");
+Json read_config(const Folder& folder) {
+  if (!folder.has("config.json")) {
+    throw Error(Code::invalid_model, folder.path(),
+                " has no config.json. Name the folder that holds the model's files.");
   }
-  return read_json(folder + "/config.json");
+  return read_json(folder, "config.json");
 }
 
-StoredTensors open_shards(const std::string& folder) {
+Json read_cache_widths(const Folder& folder) {
+  return folder.has("kv_config.json") ? read_json(folder, "kv_config.json") : Json();
+}
+
+StoredTensors open_shards(const Folder& folder) {
   StoredTensors tensors;
   for (const std::string& name : shard_names(folder)) {
-    if (!is_present(folder + '/' + name)) {
-      throw Error(Code::invalid_model, folder, " lacks ", name, ", one of its weight files. Download the model again.");
+    if (!folder.has(name)) {
+      throw Error(Code::invalid_model, folder.path(), " lacks ", name,
+                  ", one of its weight files. Download the model again.");
     }
-    StoredTensors shard = (name.ends_with(".npz") ? open_npz : open_safetensors)(folder + '/' + name);
+    const auto file = folder.open(name);
+    StoredTensors shard = name.ends_with(".npz") ? open_npz(file->path()) : open_safetensors(file);
     tensors.merge(shard);
     if (!shard.empty()) {
-      throw Error(Code::invalid_model, "In ", folder, ", the tensor ", shard.begin()->first, " is in ", name,
+      throw Error(Code::invalid_model, "In ", folder.path(), ", the tensor ", shard.begin()->first, " is in ", name,
                   " and in another file too. Remove the files that do not belong to this model.");
     }
   }
   if (tensors.empty()) {
-    throw Error(Code::invalid_model, folder,
+    throw Error(Code::invalid_model, folder.path(),
                 " has no weights in safetensors files, nor a weights.npz. No other format is read.");
   }
   return tensors;

@@ -1,13 +1,17 @@
 #pragma once
 
+#include "base/folder.h"
 #include "base/json.h"
 #include "weights/safetensors.h"
 
 namespace mi::weights {
 
-Json read_config(const std::string& folder);
+Json read_config(const Folder& folder);
+
+// Its kv_config.json, or null.
+Json read_cache_widths(const Folder& folder);
 
 // The tensors of all the folder's weight files, from their headers.
-StoredTensors open_shards(const std::string& folder);
+StoredTensors open_shards(const Folder& folder);
 
 }  // namespace mi::weights

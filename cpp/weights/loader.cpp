@@ -78,7 +78,10 @@ const StoredTensor& Loader::take(const std::string& name, const mx::Shape& shape
 }
 
 mx::array Loader::array(const std::string& name, const mx::Shape& shape) {
-  mx::array values = ops::to_device(backend_, take(stored_path(name), shape).read());
+  const StoredTensor& tensor = take(stored_path(name), shape);
+  const mx::array stored = tensor.read();
+  digest_ = digest_.then(tensor.dtype_name).then(stored.data<void>(), stored.nbytes());
+  mx::array values = ops::to_device(backend_, stored);
   weight_bytes_ += values.nbytes();
   return values;
 }
@@ -167,13 +170,24 @@ void Loader::ignore(const std::string& path) {
   for (const char* part : {".weight", ".scales", ".biases"}) used_.insert(stored_path(path) + part);
 }
 
-void Loader::allocate() {
+void Loader::refuse_unused() const {
   for (const auto& [name, tensor] : tensors_) {
     // Older versions of transformers saved RoPE's frequencies, which follow from the config.
     if (used_.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
     throw Error(Code::invalid_model, tensor.file->path(), " holds the tensor ", name,
                 ", for which the model in config.json has no place.", kMismatch);
   }
+}
+
+ops::Format Loader::main_format() const {
+  std::map<int, size_t> bytes_by_width;
+  for (const Transfer& transfer : transfers_)
+    bytes_by_width[transfer.matrix().format().bits] += transfer.matrix().bytes();
+  const auto share = [&](const Transfer& transfer) { return bytes_by_width[transfer.matrix().format().bits]; };
+  return std::ranges::max_element(transfers_, {}, share)->matrix().format();
+}
+
+void Loader::allocate() {
   backend_.require_memory(weight_bytes_, "This model",
                           "Pass quantize: 4, dispose of other models, or use a smaller one.");
   std::vector<ops::Matrix*> matrices;
@@ -184,7 +198,7 @@ void Loader::allocate() {
 bool Loader::read_slice() {
   const size_t goal = bytes_read_ + kSliceBytes;
   while (!transfers_.empty() && bytes_read_ < goal) {
-    bytes_read_ += transfers_.front().advance(backend_.host, goal - bytes_read_);
+    bytes_read_ += transfers_.front().advance(backend_.host, goal - bytes_read_, digest_);
     if (transfers_.front().done()) transfers_.pop_front();
   }
   return !transfers_.empty();

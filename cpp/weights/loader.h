@@ -45,7 +45,8 @@ class Loader {
   // Says that the model has no use for this module, if it is there.
   void ignore(const std::string& path);
 
-  // Once the model is built: refuses tensors that it left unused, and takes the memory.
+  // These two follow once the model is built.
+  void refuse_unused() const;
   void allocate();
   // Reads some more of the weights, for a few tens of milliseconds. Returns whether any are left.
   bool read_slice();
@@ -54,6 +55,10 @@ class Loader {
   size_t bytes_to_read() const { return bytes_to_read_; }
   // In memory.
   size_t weight_bytes() const { return weight_bytes_; }
+  // That of the most bytes of the matrices, until the reading starts.
+  ops::Format main_format() const;
+  // Of every stored byte that the model uses, once all have been read.
+  const Digest& digest() const { return digest_; }
 
  private:
   std::string stored_path(const std::string& path) const;
@@ -73,6 +78,7 @@ class Loader {
   std::deque<Transfer> transfers_;
   // By path, until the reading starts.
   std::map<std::string, size_t> transfer_of_;
+  Digest digest_;
   size_t bytes_read_ = 0, bytes_to_read_ = 0, weight_bytes_ = 0;
 };
 

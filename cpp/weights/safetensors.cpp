@@ -72,10 +72,9 @@ mx::array StoredTensor::read() const {
   return array;
 }
 
-StoredTensors open_safetensors(const std::string& path) {
-  const auto file = std::make_shared<const File>(path);
+StoredTensors open_safetensors(const std::shared_ptr<const File>& file) {
   const std::string text = read_header(*file);
-  const Json header = Json::parse(text, "the header of " + path);
+  const Json header = Json::parse(text, "the header of " + file->path());
   StoredTensors tensors;
   for (const auto& [name, entry] : header.object()) {
     if (name != "__metadata__")

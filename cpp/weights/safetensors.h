@@ -29,7 +29,10 @@ struct StoredTensor {
 using StoredTensors = std::map<std::string, StoredTensor>;
 
 // Reads the header alone. Throws INVALID_MODEL, naming the file, if it is damaged or cut short.
-StoredTensors open_safetensors(const std::string& path);
+StoredTensors open_safetensors(const std::shared_ptr<const File>& file);
+inline StoredTensors open_safetensors(const std::string& path) {
+  return open_safetensors(std::make_shared<const File>(path));
+}
 
 // The arrays must be evaluated and row-major.
 void write_safetensors(const std::string& path, const std::map<std::string, mx::array>& tensors);

@@ -21,7 +21,7 @@ size_t Transfer::stored_bytes() const {
   return bytes;
 }
 
-void Transfer::move_panel(const cpu::Kernels& kernels, int panel) const {
+Digest Transfer::move_panel(const cpu::Kernels& kernels, int panel) const {
   const int outputs = matrix_->outputs(), first = panel * cpu::kPanel, count = std::min(cpu::kPanel, outputs - first);
   thread_local Block buffer;
   uint8_t* next = buffer.reserve<uint8_t>(stored_bytes() / outputs * count);
@@ -35,9 +35,10 @@ void Transfer::move_panel(const cpu::Kernels& kernels, int panel) const {
   const float* importance = importance_.empty() ? nullptr : importance_.data();
   matrix_->fill(panel, rows, importance);
   if (energies_ && !stored_.bits) measure_rows(kernels, rows, importance, energies_->data() + first);
+  return Digest().then(places[0], next - places[0]);
 }
 
-size_t Transfer::advance(const cpu::Context& context, size_t budget) {
+size_t Transfer::advance(const cpu::Context& context, size_t budget, Digest& digest) {
   const size_t row_bytes = stored_bytes() / matrix_->outputs();
   const int first = next_panel_;
   const int count =
@@ -46,7 +47,9 @@ size_t Transfer::advance(const cpu::Context& context, size_t budget) {
     importance_ = importance_of(sources_);
     matrix_->begin_fill();
   }
-  cpu::parallel_for(context.threads, count, [&](int job) { move_panel(*context.kernels, first + job); });
+  std::vector<Digest> digests(count);
+  cpu::parallel_for(context.threads, count, [&](int job) { digests[job] = move_panel(*context.kernels, first + job); });
+  for (const Digest& panel : digests) digest = digest.then(panel);
   next_panel_ += count;
   if (done()) matrix_->end_fill();
   return row_bytes * (std::min(next_panel_ * cpu::kPanel, matrix_->outputs()) - first * cpu::kPanel);

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/digest.h"
 #include "ops/matrix.h"
 #include "weights/importance.h"
 #include "weights/safetensors.h"
@@ -23,11 +24,11 @@ class Transfer {
   size_t stored_bytes() const;
   bool done() const { return next_panel_ == matrix_->packed().panels(); }
 
-  // Moves about `budget` more bytes, and returns how many.
-  size_t advance(const cpu::Context& context, size_t budget);
+  // Moves about `budget` more bytes, and returns how many. They are added to `digest`.
+  size_t advance(const cpu::Context& context, size_t budget, Digest& digest);
 
  private:
-  void move_panel(const cpu::Kernels& kernels, int panel) const;
+  Digest move_panel(const cpu::Kernels& kernels, int panel) const;
 
   std::shared_ptr<ops::Matrix> matrix_;
   ops::Format stored_;

@@ -4,6 +4,7 @@
 // result does not depend on which other queries run with it, nor on which thread takes which page.
 
 #include "cpu/kernels/float_product.h"
+#include "cpu/kernels/page_codes.h"
 
 namespace mi::cpu {
 namespace {
@@ -16,34 +17,50 @@ MI_INLINE int positions_seen(const Queries& queries) {
 
 // A hidden score is finite, so that a page with nothing to see merges as nothing, and not as NaN.
 MI_INLINE void hide_masked(const Queries& queries, int row, float* __restrict scores) {
+  for (int i = 0; i < queries.hidden[row]; ++i) scores[i] = -1e30f;
   const uint8_t* __restrict mask = queries.masks[row];
   if (!mask) return;
   for (int i = 0, count = queries.visible[row]; i < count; ++i) scores[i] = mask[i] ? scores[i] : -1e30f;
 }
 
 void attend(const Queries& queries, const Page& page, float* partials) {
-  const size_t stride = page.padded + kPartialExtra;
+  const auto& [dim, padded, integers, keys, values, bytes] = *page.layout;
+  const size_t stride = padded + kPartialExtra;
   const int positions = positions_seen(queries), rows = queries.rows;
-  const uint8_t *values = page.data + 2 * kPage * page.dim, *next = page.next ? page.next : values;
+  alignas(64) float scores[kRowBlock][kPage], unpacked[kUnpackedDepth * kPanel];
+  const auto multiply = [&](const Panels& panels, FloatOperands op) {
+    if (panels.bits) op.weights = reinterpret_cast<const uint8_t*>(unpacked);
+    if (panels.bits || panels.real == Real::f32) return multiply_float_rows<Real::f32, false>(rows, op);
+    multiply_float_rows<Real::f16, true>(rows, op);
+  };
 
-  alignas(64) float scores[kRowBlock][kPage];
-  for (int first = 0; first < positions; first += kPanel) {
-    const size_t at = size_t(2) * first * page.dim;
-    multiply_float_rows<Real::f16, true>(rows, {queries.values, size_t(page.padded), page.data + at, page.dim,
-                                                &scores[0][first], kPage, false, values + at});
+  // Keys prefetch the values, and values the next page's keys.
+  for (int first = 0, panel = 0; first < positions; first += kPanel, ++panel) {
+    const size_t at = panel * keys.panel_bytes;
+    const uint8_t* ahead = page.data + values.at + at;
+    if (keys.bits) (keys.bits == 8 ? unpack_keys<8> : unpack_keys<4>)(page, panel, ahead, unpacked);
+    multiply(keys, {queries.values, size_t(padded), page.data + at, dim, &scores[0][first], kPage, false, ahead});
   }
   for (int r = 0; r < rows; ++r) {
     const int visible = queries.visible[r];
-    float* summary = partials + r * stride + page.padded;
+    float* summary = partials + r * stride + padded;
     hide_masked(queries, r, scores[r]);
     summary[0] = max(scores[r], visible);
     summary[1] = exp_sum(scores[r], summary[0], 1, visible, scores[r]);
     for (int i = visible; i < positions; ++i) scores[r][i] = 0;
   }
-  for (int first = 0; first < page.padded; first += kPanel) {
-    const size_t at = size_t(2) * first * kPage;
-    multiply_float_rows<Real::f16, true>(
-        rows, {&scores[0][0], kPage, values + at, positions, partials + first, stride, false, next + at});
+  const uint8_t* next = page.next ? page.next : page.data;
+  if (keys.bits) {
+    for (size_t at = padded / kPanel * values.panel_bytes; at < values.at; at += 64) prefetch(next + at);
+    for (size_t at = values.scales_at; at < bytes; at += 64) prefetch(next + at);
+  }
+  for (int first = 0, panel = 0; first < padded; first += kPanel, ++panel) {
+    const size_t at = panel * values.panel_bytes;
+    if (values.bits)
+      with_one_of<8, 4, 3>(values.bits,
+                           [&](auto b) { unpack_values<b.value>(page, panel, positions, next + at, unpacked); });
+    multiply(values,
+             {&scores[0][0], kPage, page.data + values.at + at, positions, partials + first, stride, false, next + at});
   }
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// Attention over an int8 page, with both of its products in integers. A value's scale is folded into its position's
-// weight, as a logarithm added to the score, and the weights are then rounded to 7 bits of the page's largest.
+// Attention over a page of integers, with both of its products in integers. A value's scale is folded into its
+// position's weight, as a logarithm added to the score, and the weights are then rounded to 7 bits of the page's
+// largest.
 
 #include "cpu/kernels/attention.h"
 #include "cpu/kernels/code_product.h"
@@ -66,7 +67,7 @@ template <int Rows>
 MI_INLINE void score_codes(const Queries& queries, const Page& page, int positions, float (*scores)[kPage]) {
   using D = Dot<false>;
   constexpr int Vectors = vectors_for(Rows, D::kVectors);
-  const size_t padded = page.padded, stride = padded * sizeof(float);
+  const size_t padded = page.layout->padded, stride = padded * sizeof(float);
   const auto* rows = reinterpret_cast<const uint8_t*>(queries.values);
   const auto* scales = reinterpret_cast<const PageScales*>(page.data + 2 * kPage * padded);
   const auto info = [&](int r) { return reinterpret_cast<const SpanInfo*>(rows + r * stride + padded); };
@@ -105,7 +106,7 @@ MI_INLINE void score_codes(const Queries& queries, const Page& page, int positio
 template <int Rows>
 MI_INLINE void mix_codes(const uint8_t (*weights)[kPage], const Page& page, int positions, float* partials) {
   constexpr int Vectors = vectors_for(Rows, Dot<false>::kVectors);
-  const size_t padded = page.padded;
+  const size_t padded = page.layout->padded;
   for (size_t first = 0; first < padded; first += Vectors * kLanes) {
     Ints sums[Rows][Vectors] = {};
     const uint8_t* values = page.data + (padded + first / kPanel * kPanel) * kPage + first % kPanel * 4;
@@ -149,9 +150,9 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void attend_code_rows(const Quer
         greater(load<Floats>(scores[r] + v * kLanes), top[v % 2]);
     tops[r] = max_of(greater(top[0], top[1]));
   }
-  const auto* scales = reinterpret_cast<const PageScales*>(page.data + 2 * kPage * page.padded);
+  const auto* scales = reinterpret_cast<const PageScales*>(page.data + 2 * kPage * page.layout->padded);
   if (page.next) {
-    for (size_t at = 0; at < sizeof *scales; at += 64) prefetch(page.next + 2 * kPage * page.padded + at);
+    for (size_t at = 0; at < sizeof *scales; at += 64) prefetch(page.next + 2 * kPage * page.layout->padded + at);
   }
   alignas(64) uint8_t weights[Rows][kPage];
   _Pragma("GCC unroll 1") for (int r = 0; r < Rows; ++r) {
@@ -165,7 +166,7 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void attend_code_rows(const Quer
       }
       store(weights[r] + i, to_bytes(rounded));
     }
-    float* summary = partials + r * (page.padded + kPartialExtra) + page.padded;
+    float* summary = partials + r * (page.layout->padded + kPartialExtra) + page.layout->padded;
     summary[0] = tops[r] * (1 / kLog2E);
     summary[1] = sum_of(sum);
   }

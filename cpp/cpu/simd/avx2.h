@@ -13,6 +13,10 @@ MI_INLINE Floats from_f16(Halves x) { return _mm256_cvtph_ps((__m128i)x); }
 MI_INLINE Floats from_bf16(Halves x) { return (Floats)_mm256_slli_epi32(_mm256_cvtepu16_epi32((__m128i)x), 16); }
 MI_INLINE Halves to_f16(Floats x) { return (Halves)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
 
+MI_INLINE Floats look_up(const float (&table)[8], Ints index) {
+  return _mm256_permutevar8x32_ps(load<Floats>(table), (__m256i)index);
+}
+
 // Four vectors of small integers as one vector of bytes, in order.
 MI_INLINE Ints to_bytes(const Ints* x) {
   const __m256i mixed = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]),

@@ -16,6 +16,10 @@ MI_INLINE Floats from_f16(Halves x) { return _mm512_maskz_cvtph_ps(kAll, (__m256
 MI_INLINE Floats from_bf16(Halves x) { return (Floats)((Words)_mm512_maskz_cvtepu16_epi32(kAll, (__m256i)x) << 16); }
 MI_INLINE Halves to_f16(Floats x) { return (Halves)_mm512_maskz_cvtps_ph(kAll, x, _MM_FROUND_TO_NEAREST_INT); }
 
+MI_INLINE Floats look_up(const float (&table)[8], Ints index) {
+  return _mm512_maskz_permutexvar_ps(kAll, (__m512i)index, _mm512_maskz_loadu_ps(0xFF, table));
+}
+
 MI_INLINE Ints to_bytes(const Ints* x) {
   __m128i parts[4];
   MI_UNROLL for (int i = 0; i < 4; ++i) parts[i] = _mm512_maskz_cvtepi32_epi8(kAll, (__m512i)x[i]);

@@ -15,6 +15,10 @@ MI_INLINE Floats from_f16(Halves x) { return (Floats)vcvt_f32_f16((float16x4_t)x
 MI_INLINE Floats from_bf16(Halves x) { return (Floats)vshll_n_u16((uint16x4_t)x, 16); }
 MI_INLINE Halves to_f16(Floats x) { return (Halves)vcvt_f16_f32((float32x4_t)x); }
 
+MI_INLINE Floats look_up(const float (&table)[8], Ints index) {
+  return (Floats)vqtbl2q_u8(load<uint8x16x2_t>(table), (uint8x16_t)(index * 0x04040404 + 0x03020100));
+}
+
 MI_INLINE Ints to_bytes(const Ints* x) {
   const auto low = (int8x16_t)vuzp1q_s16((int16x8_t)x[0], (int16x8_t)x[1]);
   const auto high = (int8x16_t)vuzp1q_s16((int16x8_t)x[2], (int16x8_t)x[3]);

@@ -29,6 +29,10 @@ MI_INLINE Halves to_f16(Floats x) {
   return __builtin_convertvector(half | ((Words)x >> 16 & 0x8000), Halves);
 }
 
+MI_INLINE Floats look_up(const float (&table)[8], Ints index) {
+  return Floats{table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
+}
+
 MI_INLINE Ints to_bytes(const Ints* x) {
   int8_t bytes[4 * kLanes];
   for (int i = 0; i < 4 * kLanes; ++i) bytes[i] = static_cast<int8_t>(x[i / kLanes][i % kLanes]);

@@ -1,7 +1,7 @@
 #pragma once
 
 // The vocabulary of the kernels. Arithmetic comes from the compiler's vector types; the header of each instruction set
-// adds fma, float16 conversion, rounding, and the integer dot product:
+// adds fma, float16 conversion, rounding, a lookup among eight floats, and the integer dot product:
 //
 //   Dot<Narrow>::kVectors         vectors of outputs to hold for a full block of rows
 //   Dot<Narrow>::start(even, odd) SpanInfo::start, from the sums of bytes 0-1 and of bytes 2-3 of a span's steps

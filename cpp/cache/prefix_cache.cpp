@@ -1,0 +1,65 @@
+#include "cache/prefix_cache.h"
+
+namespace mi::cache {
+namespace {
+
+// Every request is compared with every entry.
+constexpr size_t kMaxEntries = 1024;
+
+bool covers(const Sequence& a, const Sequence& b) {
+  return a.held() >= b.held() && a.cache->floor() <= b.cache->floor() && common_length(a.tokens, b.tokens) == b.held();
+}
+
+size_t bytes_of(const KvCache& cache) {
+  size_t bytes = 0;
+  for (const auto& run : cache.store().runs())
+    bytes += run.slabs.empty() ? 0 : run.slabs.size() * run.slabs[0]->bytes();
+  return bytes;
+}
+
+}  // namespace
+
+int common_length(std::span<const uint32_t> a, std::span<const uint32_t> b) {
+  return int(std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin());
+}
+
+void PrefixCache::count(const Sequence& entry, int change) {
+  for (const auto& run : entry.cache->store().runs()) {
+    for (const auto& slab : run.slabs) {
+      const int holders = holders_[slab.get()] += change;
+      if (holders == 1 && change > 0) bytes_ += slab->bytes();
+      if (holders > 0) continue;
+      bytes_ -= slab->bytes();
+      holders_.erase(slab.get());
+    }
+  }
+}
+
+void PrefixCache::insert(const Sequence& sequence) {
+  if (!sequence.held()) return;
+  Sequence entry = sequence.fork(sequence.held());
+  while (bytes_of(*entry.cache) > max_bytes_) entry.cache->rewind((entry.held() - 1) / cpu::kPage * cpu::kPage);
+  entry.tokens.resize(entry.held());
+  if (entry.tokens.empty()) return;
+  for (const Sequence& known : entries_) {
+    if (covers(known, entry)) return touch(&known);
+  }
+  entries_.remove_if([&](const Sequence& known) { return covers(entry, known) && (count(known, -1), true); });
+  count(entries_.emplace_front(std::move(entry)), 1);
+  while (bytes_ > max_bytes_ || entries_.size() > kMaxEntries) evict();
+}
+
+void PrefixCache::touch(const Sequence* entry) {
+  const auto found =
+      std::find_if(entries_.begin(), entries_.end(), [&](const Sequence& each) { return &each == entry; });
+  if (found != entries_.end()) entries_.splice(entries_.begin(), entries_, found);
+}
+
+bool PrefixCache::evict() {
+  if (entries_.empty()) return false;
+  count(entries_.back(), -1);
+  entries_.pop_back();
+  return true;
+}
+
+}  // namespace mi::cache

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/digest.h"
+#include "engine/request.h"
+
+namespace mi::engine {
+
+// A request that has a place in the batch.
+struct Row {
+  // Pages on their way from disk. The I/O thread owns `pages` until it sets `done`.
+  struct Fetch {
+    int first, count;
+    ops::Budget::Charge charge;
+    std::vector<cache::SavedPage> pages = {};
+    std::atomic<bool> done = false;
+  };
+
+  std::shared_ptr<Request> request;
+  // It has room for the tokens that it has, and takes part in steps. Until then, and again after a pause, it looks for
+  // a prefix to start from.
+  bool running = false;
+  // It waits for memory, and so do all the rows behind it that are not running.
+  bool starved = false;
+  // It takes part in the next step.
+  bool ready = false;
+
+  // The lengths at which a cache with windows is yet to be kept.
+  std::vector<int> snapshots = {};
+  std::shared_ptr<Fetch> fetch = nullptr;
+  bool missed_disk = false;
+  // The names of its first pages, and how many of those have been offered to the disk.
+  std::vector<Digest> page_names = {};
+  int pages_offered = 0;
+};
+
+}  // namespace mi::engine

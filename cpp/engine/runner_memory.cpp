@@ -1,0 +1,119 @@
+// Which of a runner's rows get memory. The oldest always goes first, so it always ends. Spare memory is given up, then
+// the youngest rows are paused and later computed again, and only then does a row wait.
+
+#include "engine/runner.h"
+
+namespace mi::engine {
+namespace {
+
+// Runners whose last turn ran a step, and which may therefore free memory. Only the engine thread touches it.
+int stepping_runners = 0;
+
+}  // namespace
+
+void Runner::set_stepping(bool stepping) {
+  stepping_runners += int(stepping) - int(std::exchange(stepping_, stepping));
+}
+
+bool Runner::release(ops::Spare kind) {
+  if (kind == ops::Spare::prefixes) {
+    if (!prefixes_ || !prefixes_->memory().evict()) return false;
+    publish_stats();
+    return true;
+  }
+  for (const auto& session : sessions()) {
+    const auto uses_it = [&](const auto& row) { return row->request->sequence() == session.get(); };
+    if (!session->cache || !session->cache->length() || std::any_of(rows_.begin(), rows_.end(), uses_it)) continue;
+    session->cache->clear();
+    return true;
+  }
+  return false;
+}
+
+void Runner::find_prefixes() {
+  bool starved = false;
+  for (size_t i = 0; i < rows_.size(); ++i) {
+    Row& row = *rows_[i];
+    row.ready = row.running;
+    if (!row.running && !starved) {
+      const auto live = sessions();
+      std::vector<Prefixes::Other> others;
+      for (const auto& session : live) others.push_back({session.get(), false});
+      for (size_t other = 0; other < rows_.size(); ++other) {
+        Request& request = *rows_[other]->request;
+        if (request.sequence()) others.push_back({request.sequence(), other < i && !request.ended()});
+      }
+      try {
+        row.ready = prefixes_->start(row, others);
+      } catch (...) {
+        row.request->abandon(Error::current());
+        throw;
+      }
+    }
+    starved |= row.starved;
+  }
+}
+
+bool Runner::make_room(size_t index) {
+  Request& request = *rows_[index]->request;
+  ops::Budget& budget = *setup_.plan->budget;
+  const auto needs = [&]() -> size_t {
+    return request.ended() || !request.ready_tokens() ? 0 : request.cache().needs(request.ready_tokens());
+  };
+  if (budget.make_room(needs)) return true;
+
+  // The host must have seen a row's last token before the row can be computed again.
+  collect(std::exchange(in_flight_, {}));
+  // A contiguous cache that cannot be copied to grow may still fit if it starts afresh.
+  const bool restarts = index == 0 && setup_.plan->layout == ops::KvLayout::contiguous && request.sequence();
+  for (size_t victim = rows_.size(); !budget.make_room(needs);) {
+    if (victim-- == index + !restarts) {
+      const bool hopeless = index == 0 && (budget.passes_limit(needs()) || stepping_runners == int(stepping_));
+      // Pages on their way to or from disk will give their memory back.
+      if (hopeless && !prefixes_->uses_disk()) {
+        budget.require(needs, join("A cache of ", request.cache().length() + request.ready_tokens(), " tokens"));
+      }
+      return false;
+    }
+    Row& paused = *rows_[victim];
+    paused.ready &= victim == index;
+    paused.running = false;
+    paused.fetch = nullptr;
+    if (paused.request->sequence() || paused.request->ended()) {
+      paused.request->cache().clear();
+    } else if (paused.request->cache().length()) {
+      paused.request->abandon(
+          {Code::out_of_memory,
+           "An earlier call needed this one's memory. Make fewer calls at once, or raise memoryLimit."});
+    }
+  }
+  return true;
+}
+
+void Runner::prepare_rows() {
+  find_prefixes();
+  bool starved = false;
+  for (size_t i = 0; i < rows_.size(); ++i) {
+    Row& row = *rows_[i];
+    Request& request = *row.request;
+    row.ready &= row.running || !starved;
+    if (!row.ready) {
+      starved |= row.starved;
+      continue;
+    }
+    try {
+      row.starved = !make_room(i);
+      row.ready = !row.starved && !request.ended();
+      starved |= row.starved;
+      if (!row.ready) continue;
+      if (request.ready_tokens()) request.cache().reserve(request.ready_tokens());
+      if (!std::exchange(row.running, true)) request.begin();
+    } catch (...) {
+      const Error error = Error::current();
+      request.abandon(error);
+      if (error.code() != Code::out_of_memory) throw;
+    }
+  }
+}
+
+}  // namespace mi::engine

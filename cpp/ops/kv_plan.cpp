@@ -1,0 +1,52 @@
+#include "ops/kv_plan.h"
+
+#include <algorithm>
+
+namespace mi::ops {
+
+KvPlan::KvPlan(const Backend& where, const std::vector<KvShape>& layers, KvLayout how, std::shared_ptr<Budget> payer)
+    : backend(where), layout(how), budget(std::move(payer)) {
+  for (KvShape shape : layers) {
+    const int count = std::exchange(shape.layers, 0);
+    const auto alike = [&](KvShape group) { return group.layers = 0, group == shape; };
+    const int group = int(std::find_if(groups.begin(), groups.end(), alike) - groups.begin());
+    if (group == int(groups.size())) groups.push_back(shape);
+    for (int i = 0; i < count; ++i) slots.push_back({group, groups[group].layers++});
+  }
+}
+
+size_t KvPlan::page_bytes(int group) const {
+  const KvShape& shape = groups[group];
+  if (!backend.plain) return shape.bytes();
+  size_t bytes = 0;
+  for (const auto [width, dtype] : parts_of(shape)) bytes += width * mx::size_of(dtype);
+  return bytes * shape.layers * shape.heads * cpu::kPage;
+}
+
+size_t KvPlan::page_bytes() const {
+  size_t bytes = 0;
+  for (size_t group = 0; group < groups.size(); ++group) bytes += page_bytes(int(group));
+  return bytes;
+}
+
+// MLX's CUDA attention reuses its prepared kernels for caches that are a multiple of 256.
+int KvPlan::step() const { return layout == KvLayout::paged ? cpu::kPage : 256; }
+
+size_t KvPlan::bytes_for(int length) const {
+  size_t bytes = 0;
+  for (size_t group = 0; group < groups.size(); ++group) {
+    const int window = groups[group].window;
+    // A ring holds its window and one step, from the start of a page. A contiguous one moves on by copying.
+    const int ring =
+        round_up(window + backend.max_step_tokens() + cpu::kPage, step()) * (layout == KvLayout::paged ? 1 : 2);
+    bytes +=
+        page_bytes(int(group)) * (std::min(round_up(length, step()), window ? ring : length + step()) / cpu::kPage);
+  }
+  return bytes;
+}
+
+bool KvPlan::has_windows() const {
+  return std::any_of(groups.begin(), groups.end(), [](const KvShape& group) { return group.window > 0; });
+}
+
+}  // namespace mi::ops
