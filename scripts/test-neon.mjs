@@ -15,5 +15,5 @@ run([
   "-L",
   "/usr/aarch64-linux-gnu",
   join(folder, "core_tests"),
-  ...process.argv.slice(2),
+  process.argv[2] ?? "-soak",
 ]);

@@ -34,7 +34,7 @@ class Scene {
     if (heads_.norms)
       norms = {{mx::astype(gains_[0], backend.dtype), 0.1f}, {mx::astype(gains_[1], backend.dtype), 0.1f}};
 
-    std::vector<cache::KvCache> caches(inputs_.size(), {backend, {2, heads_.keys, heads_.dim}});
+    std::vector<cache::KvCache> caches(inputs_.size(), cache::KvCache(plan_for(backend, {2, heads_.keys, heads_.dim})));
     std::vector<std::vector<float>> outputs(inputs_.size());
     for (const auto& counts : steps) {
       std::vector<ops::Segment> segments;
@@ -104,8 +104,8 @@ TEST("attention: steps queued one behind another do not copy the cache") {
     backend.activate();
     const ops::KvShape shape{1, 8, 64};
     const ops::Rope rope(std::vector<float>(32, 0.1f), 1);
-    ops::KvStore store(backend, shape);
-    store.reserve(4096);
+    ops::KvStore store(plan_for(backend, shape));
+    store.reserve({0, 4096, 4096});
     const mx::array x = mx::ones({1, 512}, backend.dtype);
     const auto step = [&](int position) {
       const mx::array out = ops::BatchAttention(backend, &rope, {{&store, position, 1}})(0, x, x, x, std::nullopt, 1);
@@ -113,7 +113,8 @@ TEST("attention: steps queued one behind another do not copy the cache") {
       return out;
     };
     const auto place = [&]() -> const void* {
-      return backend.plain ? store.arrays()[0].buffer().ptr() : store.pages()[0]->data();
+      const ops::Slab& slab = *store.runs()[0].slabs[0];
+      return backend.plain ? slab.arrays()[0].buffer().ptr() : slab.page(0);
     };
 
     mx::array previous = step(0);

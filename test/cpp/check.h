@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/mlx.h"
-#include "ops/backend.h"
+#include "cache/options.h"
 
 namespace mi::test {
 
@@ -49,6 +49,11 @@ std::vector<ops::Backend> tested_backends();
 // Those, and the twin.
 std::vector<ops::Backend> all_backends();
 std::string name_of(const ops::Backend& backend);
+
+// The default way to keep a cache of this shape.
+inline std::shared_ptr<const ops::KvPlan> plan_for(const ops::Backend& backend, ops::KvShape shape) {
+  return std::make_shared<ops::KvPlan>(cache::plan_cache(backend, shape));
+}
 
 // Normal values that bfloat16 and float16 both hold exactly, so that every backend gets the same input.
 mx::array random_values(std::mt19937& random, mx::Shape shape, float deviation = 1);

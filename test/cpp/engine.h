@@ -8,6 +8,7 @@
 #include "check.h"
 #include "engine/generation.h"
 #include "engine/load.h"
+#include "engine/session.h"
 #include "engine/thread.h"
 
 namespace mi::test {
@@ -36,6 +37,10 @@ class Collector : public engine::Listener<Progress, Result> {
 struct Reply : Collector<engine::GenerationProgress, engine::Nothing> {
   std::vector<uint32_t> tokens() {
     wait();
+    return drawn();
+  }
+
+  std::vector<uint32_t> drawn() const {
     std::vector<uint32_t> drawn;
     for (const auto& report : reports) {
       if (report.choice) drawn.push_back(report.choice->token);

@@ -1,4 +1,5 @@
-// Runs the tests whose names contain the argument, or all of them, from the project's folder.
+// Runs the tests whose names contain the argument, or all of them, from the project's folder. An argument that
+// starts with a hyphen leaves those tests out instead.
 
 #include <chrono>
 #include <cstdlib>
@@ -35,7 +36,7 @@ int main(int argc, char** argv) {
 
   int passed = 0, failed = 0;
   for (const auto& [name, body] : tests()) {
-    if (argc > 1 && !contains(name, argv[1])) continue;
+    if (argc > 1 && (argv[1][0] == '-' ? contains(name, argv[1] + 1) : !contains(name, argv[1]))) continue;
     const auto started = std::chrono::steady_clock::now();
     try {
       body();

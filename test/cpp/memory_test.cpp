@@ -22,7 +22,8 @@ std::vector<float> attend(const ops::Backend& backend, int dim, cpu::PageEncodin
   std::vector<ops::Memory::Reader> readers;
   std::vector<mx::array> queries;
   for (size_t i = 0; i < kLengths.size(); ++i) {
-    ops::Memory& memory = memories.emplace_back(backend, ops::KvShape{2, kHeads, dim, encoding}, kLengths[i]);
+    ops::Memory& memory = memories.emplace_back(backend, *ops::Budget::open(backend),
+                                                ops::KvShape{2, kHeads, dim, encoding}, kLengths[i]);
     for (const int layer : {1, 0}) {
       const mx::array keys = values(kLengths[i]);
       mx::eval(memory.write(layer, keys, values(kLengths[i])));
@@ -40,8 +41,8 @@ TEST("memory: queries see all of it, as in the twin, in float16 and in int8") {
       for (const auto& backend : tested_backends()) {
         // Scores have a deviation of 2, and an error in them is a relative one in the weights. In int8, queries, keys
         // and values each err by 0.006 to 0.008 of their size.
-        const double floats = relative_error(attend(backend, dim, cpu::PageEncoding::f16, counts), expected);
-        const double codes = relative_error(attend(backend, dim, cpu::PageEncoding::int8, counts), expected);
+        const double floats = relative_error(attend(backend, dim, cpu::PageEncoding::floats, counts), expected);
+        const double codes = relative_error(attend(backend, dim, cpu::PageEncoding::integer, counts), expected);
         CHECK(floats < 4 * (backend.is_gpu() ? 0x1p-8 : 0x1p-12), name_of(backend), ' ', dim, ": ", floats);
         CHECK(codes < 4 * 0.008, name_of(backend), ' ', dim, ": ", codes);
       }
@@ -50,7 +51,7 @@ TEST("memory: queries see all of it, as in the twin, in float16 and in int8") {
 }
 
 TEST("memory: a query's bits do not depend on the batch or the threads") {
-  for (const auto encoding : {cpu::PageEncoding::f16, cpu::PageEncoding::int8}) {
+  for (const auto encoding : {cpu::PageEncoding::floats, cpu::PageEncoding::integer}) {
     for (ops::Backend backend : kernel_backends(4)) {
       const auto many = attend(backend, 64, encoding, {60, 5, 4});
       backend.host.threads = 1;
@@ -65,11 +66,11 @@ TEST("memory: keys read back as they were written") {
   const mx::array keys = random_values(random, {150, kHeads * 24});
   for (const auto& backend : all_backends()) {
     backend.activate();
-    for (const auto encoding : {cpu::PageEncoding::f16, cpu::PageEncoding::int8}) {
-      ops::Memory memory(backend, {2, kHeads, 24, encoding}, 150);
+    for (const auto encoding : {cpu::PageEncoding::floats, cpu::PageEncoding::integer}) {
+      ops::Memory memory(backend, *ops::Budget::open(backend), {2, kHeads, 24, encoding}, 150);
       mx::eval(memory.write(1, mx::astype(keys, backend.dtype), mx::astype(-keys, backend.dtype)));
       const float error = largest_difference(memory.keys(1, 2), floats_of(mx::slice(keys, {0, 48}, {150, 72})));
-      CHECK(error <= (encoding == cpu::PageEncoding::int8 ? 5.0 / 254 : 0), name_of(backend), ' ', error);
+      CHECK(error <= (encoding == cpu::PageEncoding::integer ? 5.0 / 254 : 0), name_of(backend), ' ', error);
     }
   }
 }
@@ -89,7 +90,7 @@ TEST("attention: behind a mask, a branch gives what it gives alone") {
       mx::eval(out);
       return out;
     };
-    cache::KvCache tree(backend, {1, 2, 64}), alone(backend, {1, 2, 64});
+    cache::KvCache tree(plan_for(backend, {1, 2, 64})), alone(plan_for(backend, {1, 2, 64}));
     run(tree, ops::rows_of(rows, 0, all - width));
     // Each branch has every fifth position. The trunk is hidden too, so that a whole page is.
     const mx::array positions = mx::arange(all) - trunk;

@@ -40,7 +40,8 @@ class CountingModel : public models::LanguageModel {
 
 struct Rig {
   explicit Rig(const ops::Backend& backend, engine::RunnerLimits limits = {}) : model(new CountingModel(backend)) {
-    runner = engine::make_owned<engine::Runner>(std::unique_ptr<models::LanguageModel>(model), limits);
+    runner = engine::make_owned<engine::Runner>(std::unique_ptr<models::LanguageModel>(model),
+                                                engine::RunnerSetup{plan_for(backend, model->shape().kv), limits});
   }
   CountingModel* model;
   std::shared_ptr<engine::Runner> runner;

@@ -78,7 +78,7 @@ TEST("sampling: logits that are not finite are reported, with a token that is in
     for (const auto& values : {std::vector<float>{1, NAN, 3}, {NAN, NAN, NAN}, {1, INFINITY, 3}}) {
       for (const ops::Sampling sampling : {ops::Sampling{}, {0.7f, 2, 0.9f, 0.1f}}) {
         const decode::Draw draw =
-            decode::Sampler(backend, {.sampling = sampling, .logprobs = 2}, {}, 3).draw(row_of(values));
+            decode::Sampler(backend, {.sampling = sampling, .logprobs = 2}, {}, {}, 3).draw(row_of(values));
         mx::eval(draw.arrays());
         CHECK(!draw.read().finite && draw.read().token < 3, name_of(backend), ' ', values[1]);
       }
@@ -90,7 +90,7 @@ TEST("sampling: the bias and the penalties follow their formulas") {
   for (const auto& backend : all_backends()) {
     backend.activate();
     const uint32_t prompt[] = {0, 1, 1};
-    const auto filters = decode::make_filters({2, 0.5f, 0.25f, {{4, 1.5f}}}, prompt, 5);
+    const auto filters = decode::make_filters({2, 0.5f, 0.25f, {{4, 1.5f}}}, prompt, {}, 5);
     mx::array logits = row_of({4, -4, 4, -4, 4});
     for (const auto& filter : filters) {
       for (const uint32_t token : {2, 3, 2}) filter->record(mx::array({token}));

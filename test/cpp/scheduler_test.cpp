@@ -78,5 +78,39 @@ TEST("pool: a job's exception reaches the caller, after the other jobs") {
   CHECK(finished == 26);
 }
 
+TEST("reuse: takes the longest prefix on offer, and waits only for a longer one that is coming") {
+  std::mt19937 random(5);
+  for (int round = 0; round < 5000; ++round) {
+    std::vector<engine::Holder> holders(random() % 5);
+    for (auto& [common, floor, held, computing] : holders) {
+      common = random() % 100;
+      held = random() % 100;
+      floor = random() % 2 ? 0 : random() % (held + 1);
+      computing = random() % 3 == 0;
+    }
+    const int has = random() % 50;
+    const engine::Reuse reuse = engine::plan_reuse(holders, has);
+    bool worth_waiting = false;
+    for (const auto [common, floor, held, computing] : holders) {
+      for (int length = floor; length <= std::min(common, held); ++length) CHECK(length <= reuse.length);
+      worth_waiting |= computing && held < common && common >= reuse.length + 16;
+    }
+    CHECK(reuse.wait == worth_waiting);
+    if (reuse.holder < 0) {
+      CHECK(reuse.length == has);
+      continue;
+    }
+    const engine::Holder& chosen = holders[reuse.holder];
+    CHECK(reuse.length > has && reuse.length >= chosen.floor && reuse.length <= std::min(chosen.common, chosen.held));
+  }
+}
+
+TEST("reuse: snapshots follow the first message, the last two, the fork and the end") {
+  const std::vector<uint32_t> tokens{1, 9, 1, 1, 9, 1, 8, 1, 9, 1, 9, 1}, ends{8, 9};
+  CHECK(engine::plan_snapshots(tokens, ends, {-1, 0, 4, false}) == (std::vector{2, 9, 11, 4, 12}));
+  CHECK(engine::plan_snapshots(tokens, ends, {0, 9, 9, false}) == (std::vector{11, 12}));
+  CHECK(engine::plan_snapshots(tokens, {}, {0, 12, 12, false}).empty());
+}
+
 }  // namespace
 }  // namespace mi::test

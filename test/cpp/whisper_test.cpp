@@ -37,21 +37,23 @@ struct Stages {
         decoder(models::build_whisper_decoder(config, loader)),
         mel(size_t(2) * config.encoder.positions * config.mel_bins) {
     models::read_alignment_heads(config, loader);
+    loader.refuse_unused();
     loader.allocate();
     while (loader.read_slice()) {
     }
     const int positions = config.encoder.positions;
     speech::Mel(backend.host, config.mel_bins)(samples, 2 * positions, mel.data());
-    ops::Memory own(loader.backend(), encoder.own_shape(), positions);
+    ops::Memory own(loader.backend(), *ops::Budget::open(backend), encoder.own_shape(), positions);
     encoded = encoder.embed(mx::array(mel.begin(), {2 * positions, config.mel_bins}));
     for (int i = 0; i < config.encoder.layers; ++i) (encoded = encoder.block(i, encoded, own)).eval();
     encoded = encoder.finish(encoded);
   }
 
   std::vector<float> logits(const mx::array& tokens) const {
-    ops::Memory memory(loader.backend(), encoder.decoder_shape(), config.encoder.positions);
+    ops::Memory memory(loader.backend(), *ops::Budget::open(loader.backend()), encoder.decoder_shape(),
+                       config.encoder.positions);
     for (int i = 0; i < config.decoder.layers; ++i) mx::eval(encoder.remember(i, encoded, memory));
-    cache::KvCache cache(loader.backend(), decoder->shape().kv);
+    cache::KvCache cache(plan_for(loader.backend(), decoder->shape().kv));
     std::vector<uint32_t> all(tokens.size());
     std::iota(all.begin(), all.end(), 0);
     const models::Batch batch{{cache.extend(int(all.size()))}, all, {{&memory, all}}};

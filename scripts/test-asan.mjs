@@ -1,0 +1,9 @@
+// Runs the C++ tests under AddressSanitizer, on Linux. An argument selects tests by name.
+
+import { join } from "node:path";
+import { buildApart } from "./cross-build.mjs";
+import { run } from "./tools.mjs";
+
+const flags = { CMAKE_CXX_FLAGS: "-fsanitize=address -fno-omit-frame-pointer -g1" };
+const { folder } = buildApart("asan", `linux-${process.arch}-cpu`, ["core_tests"], flags);
+run([join(folder, "core_tests"), ...process.argv.slice(2)]);
