@@ -5,7 +5,7 @@ import { parseConfig } from "../model-files.js";
 import { runJob } from "./job.js";
 import type { HubOptions } from "./options.js";
 import { type Peek, peekFolder, peekHub } from "./peek.js";
-import { selectFiles, TOKENIZER, WEIGHT_INDEX } from "./selection.js";
+import { selectFiles, WEIGHT_INDEX } from "./selection.js";
 import { locate } from "./source.js";
 
 const CONFIGS = ["config.json", "kv_config.json", WEIGHT_INDEX];
@@ -20,7 +20,6 @@ export interface Heads {
   name: string;
   files: FileHead[];
   downloadBytes: number;
-  tokenizerBytes: number;
 }
 
 /** What the native loader would read before the weights, with nothing added to the cache. */
@@ -64,6 +63,5 @@ async function headsOf({ name, sizes, read, missingBytes }: Peek): Promise<Heads
     name,
     files: [...heads.values()],
     downloadBytes: missing.reduce((sum, bytes) => sum + bytes, 0),
-    tokenizerBytes: sizes.get(TOKENIZER) ?? 0,
   };
 }

@@ -26,13 +26,14 @@ export interface Estimate {
   tokensPerSecond?: number;
 }
 
-// Measured on Linux: the addon with MLX and the tokenizer's thread, and what each byte of tokenizer.json becomes.
-const RUNTIME_BYTES = 60e6;
-const TOKENIZER_GROWTH = 12;
+// Measured on Linux: the addon with MLX and the tokenizer's thread, and the tokenizer for each token of its vocabulary.
+const RUNTIME_BYTES = 22e6;
+const BYTES_PER_VOCABULARY_TOKEN = 550;
 
-function refuseWhisper(name: string, files: FileHead[]): void {
+function languageConfig(name: string, files: FileHead[]): Record<string, unknown> {
   const text = new TextDecoder().decode(files.find((file) => file.name === "config.json")?.head);
-  if (!isWhisper(parseConfig(text, `${name}/config.json`))) return;
+  const config = parseConfig(text, `${name}/config.json`);
+  if (!isWhisper(config)) return config;
   throw new InferenceError("UNSUPPORTED", `${name} is a speech model, but estimate takes language models only.`);
 }
 
@@ -40,19 +41,20 @@ function refuseWhisper(name: string, files: FileHead[]): void {
 export async function estimate(source: Source, options?: ModelOptions): Promise<Estimate> {
   const checked = checkModelOptions(options, "estimate");
   return abortable([checked.signal], async (signal) => {
-    const { name, files, downloadBytes, tokenizerBytes } = await readHeads(source, { ...checked, signal });
-    refuseWhisper(name, files);
+    const { name, files, downloadBytes } = await readHeads(source, { ...checked, signal });
+    const config = languageConfig(name, files);
     const spec = loadSpec(weightsSpec(name, checked), checked);
     const native = await runJob<NativeEstimate>((addon, address) => addon.estimate(...address, spec, files), {
       signal,
     });
     const { fits, weightBytes, workBytes, cacheBytes, kvBytesPerToken, contextLength, maxContextLength } = native;
+    const tokenizerBytes = BYTES_PER_VOCABULARY_TOKEN * Number(config.vocab_size);
     return {
       fits,
       downloadBytes,
       weightBytes,
       kvBytesPerToken,
-      peakBytes: weightBytes + workBytes + cacheBytes + RUNTIME_BYTES + TOKENIZER_GROWTH * tokenizerBytes,
+      peakBytes: weightBytes + workBytes + cacheBytes + RUNTIME_BYTES + tokenizerBytes,
       contextLength,
       maxContextLength,
       ...(native.tokensPerSecond && { tokensPerSecond: native.tokensPerSecond }),

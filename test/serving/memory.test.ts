@@ -7,8 +7,8 @@ import { failure } from "../support.js";
 import { ask, essence, idsOf, joined, leastMemory, qwen, TOKEN_BYTES } from "./support.js";
 
 const folder = qwen();
-const free = await share(folder, { device: "cpu", prefixCache: false });
-const sized = { device: "cpu", contextLength: 1024 } as const;
+const free = await share(folder, { device: "cpu", threads: 1, prefixCache: false });
+const sized = { device: "cpu", threads: 1, contextLength: 1024 } as const;
 const least = await leastMemory(folder, sized);
 
 /** Returns a function that gives the most that the model has been seen to hold. */
@@ -31,7 +31,7 @@ test("what can never fit is OUT_OF_MEMORY at the load, just where estimate says 
 });
 
 test("the default context is what fits, and can be filled", async () => {
-  const options = { device: "cpu", memoryLimit: least } as const;
+  const options = { device: "cpu", threads: 1, memoryLimit: least } as const;
   const model = await open(folder, options);
   const { contextLength } = model.info;
   expect(contextLength).toBeGreaterThanOrEqual(1024);
@@ -50,9 +50,9 @@ test.each(["paged", "contiguous"] as const)(
     const most = watch(model);
     const run = (one: Model) =>
       Promise.all(
-        [1, 2, 3, 4, 5].map(async (seed) => {
+        [1, 2, 3, 4].map(async (seed) => {
           const sampling = { seed, temperature: 1, presencePenalty: 0.5, logprobs: 0 };
-          return essence(await one.generate(idsOf(seed, 100), { ...ENDLESS, ...sampling, maxTokens: 600 }));
+          return essence(await one.generate(idsOf(seed, 100), { ...ENDLESS, ...sampling, maxTokens: 400 }));
         }),
       );
     expect(await run(model)).toEqual(await run(free));

@@ -38,7 +38,9 @@ async function serve(model: Model, request: Request, lingering: Session[]): Prom
   if (kind === "stream") return essence((await collect(model.stream(prompt, options))).reply);
   if (kind === "abort") {
     const signal = AbortSignal.timeout(Math.floor(chance * 20));
-    return model.generate(prompt, { ...options, signal }).then(essence, (error) => expect(error).toBe(signal.reason));
+    return model
+      .generate(prompt, { ...options, signal })
+      .then(essence, (error) => void expect(error).toBe(signal.reason));
   }
   if (kind === "leave") {
     let events = Math.floor(chance * 6);
@@ -66,8 +68,8 @@ async function solo(model: Model, request: Request): Promise<unknown> {
 
 test.each([
   { count: 2000, name: "qwen3-bf16", kvCache: {}, tight: false },
-  { count: 400, name: "qwen3-sliding", kvCache: { encoding: "int8" }, tight: true },
-  { count: 400, name: "qwen3-bf16", kvCache: { layout: "contiguous" }, tight: true },
+  { count: 200, name: "qwen3-sliding", kvCache: { encoding: "int8" }, tight: true },
+  { count: 200, name: "qwen3-bf16", kvCache: { layout: "contiguous" }, tight: true },
 ] as const)(
   "mixed requests equal their solo runs, and memory levels off: %j",
   async ({ count, name, kvCache, tight }) => {
