@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { InferenceError, messageOf } from "../errors.js";
+import type { ByteVocabulary } from "./byte-vocabulary.js";
 import type { Message, PromptOptions } from "./prompt.js";
 import type { Answer, Loaded, Request } from "./worker.js";
 
@@ -40,6 +41,10 @@ export class TextThread {
 
   load(folder: string): Promise<Loaded> {
     return this.#call({ type: "load", id: this.#nextId++, folder });
+  }
+
+  readVocabulary(path: string): Promise<ByteVocabulary> {
+    return this.#call({ type: "vocabulary", id: this.#nextId++, path });
   }
 
   encode(

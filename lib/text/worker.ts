@@ -1,5 +1,6 @@
 import { type MessagePort, parentPort } from "node:worker_threads";
 import { type ErrorCode, InferenceError, messageOf } from "../errors.js";
+import { readByteVocabulary } from "./byte-vocabulary.js";
 import { ChatTemplate } from "./chat-template.js";
 import type { TableData } from "./decoder.js";
 import { Encoder } from "./encoder.js";
@@ -13,7 +14,11 @@ type EncodeRequest = {
   options: PromptOptions;
   limit: number;
 };
-export type Request = { type: "load"; id: number; folder: string } | EncodeRequest | { type: "cancel"; id: number };
+export type Request =
+  | { type: "load"; id: number; folder: string }
+  | { type: "vocabulary"; id: number; path: string }
+  | EncodeRequest
+  | { type: "cancel"; id: number };
 export type Answer = { id: number; value: unknown } | { id: number; code: ErrorCode; message: string };
 export type Loaded = { table: TableData; eosIds: number[] };
 
@@ -47,12 +52,17 @@ async function encode({ id, prompt, options, limit }: EncodeRequest): Promise<Ui
   }
 }
 
+function answer(request: Exclude<Request, { type: "cancel" }>): Promise<unknown> {
+  if (request.type === "vocabulary") return readByteVocabulary(request.path);
+  return request.type === "load" ? load(request.folder) : encode(request);
+}
+
 port.on("message", async (request: Request) => {
   const { id } = request;
   if (request.type === "cancel") return void wanted.delete(id);
   wanted.add(id);
   try {
-    const value = await (request.type === "load" ? load(request.folder) : encode(request));
+    const value = await answer(request);
     port.postMessage({ id, value } satisfies Answer);
   } catch (error) {
     const { code, message } =

@@ -1,36 +1,36 @@
 import { join } from "node:path";
 import { InferenceError } from "../../errors.js";
-import { TokenTable } from "../../text/decoder.js";
-import { membersOf } from "../../text/json-bytes.js";
-import { buildTable } from "../../text/token-bytes.js";
-import { type AddedToken, damaged, readBytes } from "../../text/tokenizer-files.js";
+import type { ByteVocabulary } from "../../text/byte-vocabulary.js";
+import { type TableData, TokenTable } from "../../text/decoder.js";
+import { TextThread } from "../../text/thread.js";
 
 const PIECES =
   /'(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+/gu;
 
 /**
- * Whisper's tokens. Only a short prompt is ever encoded, which does not warrant the `tokenizers` library and its thread:
- * they would take more memory than a small model's weights.
+ * Whisper's tokens. Only a short prompt is ever encoded, which does not warrant keeping the `tokenizers` library
+ * and its thread in memory.
  */
 export class Vocabulary {
   /** Ids below this one are text. */
   readonly end: number;
+  /** By name: "translate" for <|translate|>. */
+  readonly controls = new Map<string, number>();
+  readonly #data: TableData;
   readonly #table: TokenTable;
   /** By their bytes, read as Latin-1. */
   #ids: Map<string, number> | undefined;
 
   constructor(
     readonly path: string,
-    ids: Record<string, number>,
-    /** By name: "translate" for <|translate|>. */
-    readonly controls: ReadonlyMap<string, number>,
+    { table, added }: ByteVocabulary,
   ) {
+    for (const [spelling, id] of added) {
+      if (/^<\|[a-z]+\|>$/.test(spelling) && id >>> 0 === id) this.controls.set(spelling.slice(2, -2), id);
+    }
     this.end = this.control("endoftext");
-    const spellings: string[] = [];
-    for (const spelling in ids) spellings[ids[spelling] as number] = spelling;
-    if (spellings.length < this.end) throw damaged(path, "its vocabulary is incomplete");
-    const tokens = Array.from({ length: this.end }, (_, id) => ({ spelling: spellings[id] ?? "" }));
-    this.#table = new TokenTable(buildTable([{ type: "ByteLevel" }], tokens));
+    this.#data = table;
+    this.#table = new TokenTable(table);
   }
 
   /** Later names are older spellings of the first. */
@@ -54,10 +54,17 @@ export class Vocabulary {
 
   /** Gives text tokens only, whatever the text spells. */
   encode(text: string): number[] {
-    const latin1 = (bytes: Uint8Array) => String.fromCharCode(...bytes);
-    this.#ids ??= new Map(Array.from({ length: this.end }, (_, id) => [latin1(this.bytesOf(id)), id]));
+    this.#ids ??= this.#index();
     const ids = this.#ids;
-    return (text.match(PIECES) ?? []).flatMap((piece) => mergeBytes(latin1(Buffer.from(piece)), ids));
+    return (text.match(PIECES) ?? []).flatMap((piece) => mergeBytes(Buffer.from(piece).toString("latin1"), ids));
+  }
+
+  #index(): Map<string, number> {
+    const { bytes, offsets } = this.#data;
+    const all = Buffer.from(bytes).toString("latin1");
+    const ids = new Map<string, number>();
+    for (let id = 0; id + 1 < offsets.length; id++) ids.set(all.slice(offsets[id], offsets[id + 1]), id);
+    return ids;
   }
 }
 
@@ -77,19 +84,6 @@ function mergeBytes(bytes: string, ids: Map<string, number>): number[] {
 
 export async function readVocabulary(folder: string): Promise<Vocabulary> {
   const path = join(folder, "tokenizer.json");
-  const json = await readBytes(path);
-  try {
-    const members = membersOf(json);
-    const model = members.get("model");
-    if (!model) throw new Error("it has no model");
-    const ids: Record<string, number> = JSON.parse(String(membersOf(model).get("vocab") ?? "{}"));
-    const controls = new Map<string, number>();
-    for (const { content, id } of JSON.parse(String(members.get("added_tokens") ?? "[]")) as AddedToken[]) {
-      const name = /^<\|([a-z]+)\|>$/.exec(content)?.[1];
-      if (name && Number.isInteger(id)) controls.set(name, id as number);
-    }
-    return new Vocabulary(path, ids, controls);
-  } catch (cause) {
-    throw cause instanceof InferenceError ? cause : damaged(path, cause);
-  }
+  const thread = new TextThread();
+  return new Vocabulary(path, await thread.readVocabulary(path).finally(() => thread.close()));
 }
