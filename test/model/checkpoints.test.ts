@@ -5,7 +5,7 @@ import { FLOAT16_CACHE, INT8_INPUTS } from "./tolerances.js";
 describe.each(KERNELS)("with the kernels %j", (kernels) => {
   test.each(CHECKPOINTS)("%s matches its reference", async (name) => {
     const { tokens, positions, logits, greedy } = await referenceOf(name);
-    const model = await open(checkpoint(name), { kernels, device: "cpu" });
+    const model = await open(checkpoint(name), { kernels, device: "cpu", prefixCache: false });
     const tolerance = configOf(name).quantization && kernels !== "mlx" ? INT8_INPUTS : FLOAT16_CACHE;
 
     for (const chunk of [tokens.length, 1]) {

@@ -4,7 +4,7 @@ import { failure } from "../support.js";
 import { checkpoint, collect, dictate, EOS, open, share, VOCAB } from "./support.js";
 
 const folder = checkpoint("llama-f32");
-const model = await share(folder);
+const model = await share(folder, { prefixCache: false });
 const prompt = Uint32Array.of(299, 298, 297);
 const promptText = async (...args: Parameters<typeof model.tokenize>) =>
   model.detokenize(await model.tokenize(...args));

@@ -53,7 +53,7 @@ describe("a config", () => {
     [{ rope_parameters: { rope_type: "spiral" } }, "spiral"],
     [{ partial_rotary_factor: 0.5 }, "partial_rotary_factor"],
     [{ hidden_act: "gelu" }, "gelu"],
-    [{ layer_types: ["full_attention", "sliding_attention"] }, "sliding"],
+    [{ layer_types: ["full_attention", "linear_attention"] }, "linear_attention"],
     [{ quantization_config: { quant_method: "gptq", bits: 4 } }, "gptq"],
     [{ quantization_config: { quant_method: "bitsandbytes" } }, "bitsandbytes"],
     [{ quantization: { mode: "mxfp4", bits: 4, group_size: 32 } }, "mxfp4"],
@@ -62,6 +62,7 @@ describe("a config", () => {
 
   test.each([
     [{ model_type: undefined }, "model_type"],
+    [{ layer_types: ["full_attention", "sliding_attention"] }, "sliding_window"],
     [{ model_type: "qwen3", head_dim: 16 }, "q_norm"],
     [{ vocab_size: 300 }, /embed_tokens.*301.*300/],
     [{ intermediate_size: 64 }, /mlp.*shape/],

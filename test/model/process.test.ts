@@ -63,7 +63,9 @@ test("import and require give the same exports", async () => {
     console.log(Object.keys(required).filter((name) => imported[name] === required[name]).sort().join());
     await imported.loadModel(1).catch((error) => console.log(error instanceof required.InferenceError));`;
   expect(await startNode(["--input-type=module", "-e", source]).ended).toEqual(
-    cleanExit("InferenceError,Tensor,download,listModels,loadModel,removeModel,systemInfo\ntrue\n"),
+    cleanExit(
+      "InferenceError,Tensor,detectSpeech,download,estimate,formatTranscript,listModels,loadModel,loadTranscriber,removeModel,systemInfo\ntrue\n",
+    ),
   );
 });
 

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { SMOLLM } from "../support.js";
 import { collect, share } from "./support.js";
 
-const model = await share(SMOLLM, { maxConcurrency: 4 });
+const model = await share(SMOLLM, { maxConcurrency: 4, prefixCache: false });
 
 /** The most time that the event loop spent outside its wait between two ticks of a timer. */
 async function longestBlock(work: () => Promise<unknown>): Promise<number> {

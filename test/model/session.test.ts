@@ -5,7 +5,8 @@ import { checkpoint, lastLogits, open, referenceOf, relativeError, roomy, share,
 import { FLOAT16_CACHE } from "./tolerances.js";
 
 const { tokens } = await referenceOf("llama-f32");
-const models = { default: await share(roomy()), mlx: await share(roomy(), { kernels: "mlx" }) };
+const COLD = { prefixCache: false };
+const models = { default: await share(roomy(), COLD), mlx: await share(roomy(), { ...COLD, kernels: "mlx" }) };
 
 describe.each(Object.entries(models))("on the %s kernels", (_, model) => {
   /** Stock MLX may round a key the other way in another chunking. */

@@ -16,7 +16,7 @@ interface Case {
 
 /** Written by scripts/oracles/smollm2.py. */
 const cases: Case[] = JSON.parse(readFileSync(join(ROOT, "test/fixtures/smollm2/expected.json"), "utf8")).cases;
-const model = await share(SMOLLM, { device: "cpu" });
+const model = await share(SMOLLM, { device: "cpu", prefixCache: false });
 
 // The float16 KV cache errs by up to 2^-11 in each of 30 layers, which add in quadrature, on logits of up to 30.
 const TOLERANCE = 2 ** -11 * Math.sqrt(30) * 30;

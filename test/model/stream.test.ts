@@ -4,7 +4,7 @@ import { failure } from "../support.js";
 import { begin, collect, dictate, drain, ENDLESS, roomy, share } from "./support.js";
 
 // With one slot and no queue, a call succeeds only if no other is running.
-const ONE_SLOT = { maxConcurrency: 1, maxQueue: 0 };
+const ONE_SLOT = { maxConcurrency: 1, maxQueue: 0, prefixCache: false };
 const models = { default: await share(roomy(), ONE_SLOT), mlx: await share(roomy(), { ...ONE_SLOT, kernels: "mlx" }) };
 const short = { maxTokens: 12, ignoreEos: true };
 

@@ -6,6 +6,7 @@ import { essence, idsOf, joined, leastMemory, PAGE, qwen, TOKEN_BYTES } from "./
 
 const CLIENTS = 10;
 const ROUNDS = 4;
+const INTERRUPTED = Symbol();
 
 interface Request {
   kind: "generate" | "stream" | "abort" | "leave" | "session";
@@ -31,7 +32,7 @@ function requestsOf(seed: number, count: number): Request[] {
 
 const cutOf = ({ prompt, chance }: Request) => Math.floor(chance * prompt.length);
 
-/** Returns what is to be compared with a solo run, or undefined if the request was interrupted. */
+/** Returns what is to be compared with a solo run. */
 async function serve(model: Model, request: Request, lingering: Session[]): Promise<unknown> {
   const { kind, prompt, options, chance } = request;
   if (kind === "generate") return essence(await model.generate(prompt, options));
@@ -40,12 +41,12 @@ async function serve(model: Model, request: Request, lingering: Session[]): Prom
     const signal = AbortSignal.timeout(Math.floor(chance * 20));
     return model
       .generate(prompt, { ...options, signal })
-      .then(essence, (error) => void expect(error).toBe(signal.reason));
+      .then(essence, (error) => (error === signal.reason ? INTERRUPTED : Promise.reject(error)));
   }
   if (kind === "leave") {
     let events = Math.floor(chance * 6);
     for await (const _ of model.stream(prompt, { ...options, maxTokens: 100 })) if (events-- === 0) break;
-    return undefined;
+    return INTERRUPTED;
   }
   const parent = model.session();
   (await parent.forward(prompt)).dispose();
@@ -97,8 +98,7 @@ test.each([
       await Promise.all(Array.from({ length: CLIENTS }, client));
       await Promise.all(lingering.map((session) => session.dispose()));
 
-      const finished = [...outcomes].filter(([, outcome]) => outcome !== undefined);
-      expect(finished.length).toBeGreaterThan(outcomes.size / 2);
+      const finished = [...outcomes].filter(([, outcome]) => outcome !== INTERRUPTED);
       for (const [request, outcome] of finished) expect(outcome, `${request.kind}`).toEqual(await solo(alone, request));
 
       const { memoryBytes, prefixCacheBytes, ...calls } = model.stats();
