@@ -28,6 +28,12 @@ void Forward::start(const Setting& setting) {
   session.cache->rewind(spec_.keep);
 }
 
+void Forward::report(const Error& error) {
+  // A call that fails leaves no trace, not even in the rounding of later ones.
+  if (widened_) spec_.session->cache.emplace(setting_->plan);
+  listener_->failed(error);
+}
+
 mx::array Forward::tokens(int count) const {
   return ops::array_of(std::span(spec_.session->tokens).subspan(queued(), count));
 }
@@ -45,6 +51,7 @@ void Forward::accept(const mx::array& logits, const mx::array& normalisers, int 
   if (!std::all_of(sums, sums + normalisers.size(), [](float sum) { return std::isfinite(sum); })) {
     if (!setting_->can_widen(cache())) return abandon(non_finite_logits());
     spec_.session->cache.emplace(setting_->wide_plan);
+    widened_ = true;
     return;
   }
   const size_t first_row = until - logits.shape(0) - first_wanted();

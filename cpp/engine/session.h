@@ -40,7 +40,7 @@ class Forward : public Request {
   bool cancelled() const override { return listener_->cancelled(); }
 
  private:
-  void report(const Error& error) override { listener_->failed(error); }
+  void report(const Error& error) override;
   int length() const { return spec_.keep + int(spec_.tokens.size()); }
   int first_wanted() const { return spec_.all_logits ? spec_.keep : length() - 1; }
   int queued() const { return spec_.session->cache->length(); }
@@ -52,6 +52,7 @@ class Forward : public Request {
   const Setting* setting_ = nullptr;
   ops::Budget::Charge charge_;
   std::optional<mx::array> result_;
+  bool widened_ = false;
 };
 
 }  // namespace mi::engine
