@@ -18,8 +18,8 @@ const USAGE = `Measures mlx-inference beside llama.cpp, faster-whisper and whisp
   --skip-peer    Measure only ours
   --setup-only   Build and convert what is missing, and stop
 
-The first run builds llama.cpp and converts the models. It needs git, CMake, a C++ compiler and Python 3.11 or later.
-The Whisper rows need micromamba for whisper.cpp, and apt-get to download Debian's recordings.
+The first run builds the peers and converts the models. It needs git, CMake, a C++ compiler and Python 3.11 or later.
+The Whisper rows also need apt-get, to download Debian's recordings.
 
   MLX_INFERENCE_BENCH_DIR      Where all that is kept (default .cache/bench)
   MLX_INFERENCE_BENCH_PYTHON   A Python that already has scripts/oracles/requirements.txt`;
