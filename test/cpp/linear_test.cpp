@@ -48,11 +48,11 @@ void check_format(Format format) {
   std::mt19937 random(1);
   for (const int depth : depths_for(format)) {
     StoredMatrix stored(random_values(random, {45, depth}, 1 / std::sqrt(float(depth))), format);
-    const mx::array x = whole_values(random, depth < 500 ? 139 : 17, depth);
+    const mx::array x = whole_values(random, depth < 500 ? 139 : 41, depth);
     const auto expected = project(twin(), stored.load(twin()), x);
     for (const auto& backend : tested_backends()) {
       const auto matrix = stored.load(backend);
-      for (const int rows : {1, 2, 3, 4, 5, 6, 7, 11, x.shape(0)}) {
+      for (const int rows : {1, 2, 3, 4, 5, 6, 7, 11, 17, x.shape(0)}) {
         const auto actual = project(backend, matrix, ops::rows_of(x, 0, rows));
         const float error = largest_difference(actual, {expected.begin(), expected.begin() + rows * 45});
         CHECK(error <= tolerance(backend, depth), name_of(backend), ' ', describe(format), ' ', rows, 'x', depth, ": ",

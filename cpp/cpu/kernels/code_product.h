@@ -146,12 +146,18 @@ template <int Bits>
 void multiply_codes(const Panel& panel, const uint8_t* input, int rows, float* out, uint8_t* scratch) {
   constexpr bool Narrow = Bits <= kNarrowBits;
   __builtin_memset(out, 0, sizeof(float) * rows * kPanel);
-  if (rows <= kRowBlock) {
-    return with_rows(rows, [&](auto n) { multiply_code_block<Bits, Narrow, n.value, true>(panel, input, out); });
-  }
   const Format format = panel.format;
   const int span = span_of(format);
   const size_t row_bytes = panel.depth / span * span_bytes(span, 1);
+  // A few blocks do not pay for unpacking, least of all if the codes are one plane. The first brings the panel in.
+  if (rows <= (Bits == widest_plane(Bits) ? 6 : 2) * kRowBlock) {
+    for (int row = 0; row < rows; row += kRowBlock) {
+      with_rows(lesser(kRowBlock, rows - row), [&](auto n) {
+        multiply_code_block<Bits, Narrow, n.value, true>(panel, input + row * row_bytes, out + row * kPanel);
+      });
+    }
+    return;
+  }
   const uint8_t* next = panel.data;
   for (int k = 0; k < panel.depth; k += kCodeChunk) {
     Panel chunk{next, lesser(kCodeChunk, panel.depth - k), format};
