@@ -15,5 +15,6 @@ run([
   "-L",
   "/usr/aarch64-linux-gnu",
   join(folder, "core_tests"),
-  process.argv[2] ?? "-soak",
+  // Emulation is slow, and these use no kernel that the others do not.
+  ...(process.argv.length > 2 ? process.argv.slice(2) : ["-soak", "-[contiguous", "-whisper: samples"]),
 ]);

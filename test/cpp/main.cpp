@@ -1,6 +1,7 @@
-// Runs the tests whose names contain the argument, or all of them, from the project's folder. An argument that
-// starts with a hyphen leaves those tests out instead.
+// Runs the tests, from the project's folder. Their names must contain each argument, or lack it if it has a hyphen
+// first.
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
@@ -36,7 +37,10 @@ int main(int argc, char** argv) {
 
   int passed = 0, failed = 0;
   for (const auto& [name, body] : tests()) {
-    if (argc > 1 && (argv[1][0] == '-' ? contains(name, argv[1] + 1) : !contains(name, argv[1]))) continue;
+    const auto admits = [&, &own = name](const char* text) {
+      return text[0] == '-' ? !contains(own, text + 1) : contains(own, text);
+    };
+    if (!std::all_of(argv + 1, argv + argc, admits)) continue;
     const auto started = std::chrono::steady_clock::now();
     try {
       body();
