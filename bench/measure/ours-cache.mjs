@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { estimate, loadModel } from "mlx-inference";
 import { WINDOW } from "../quality/references.mjs";
-import { divergence, splitRows } from "../quality/scores.mjs";
+import { divergence, logitRows, splitRows } from "../quality/scores.mjs";
 
 const { work, source, text, quantize, threads, promptTokens, encoding, prefixCache, askFirst } = JSON.parse(
   process.argv[2],
@@ -27,15 +27,6 @@ async function prefix() {
   return { text, usage, firstTokenMs: timings.firstTokenMs };
 }
 
-async function logitsOf(model, ids) {
-  const session = model.session();
-  const logits = await session.forward(ids, { logits: "all" });
-  const rows = splitRows(await logits.data(), ids.length);
-  logits.dispose();
-  await session.dispose();
-  return rows;
-}
-
 /** With float weights: quantized products round their inputs, which would drown a small difference in noise. */
 async function quality() {
   const optionsFor = (encoding) => ({ ...common, kvCache: { encoding }, prefixCache: false });
@@ -45,7 +36,7 @@ async function quality() {
   const ids = await firstTokens(model, QUALITY_WINDOWS * WINDOW);
   let sum = 0;
   for (const window of splitRows(ids, QUALITY_WINDOWS)) {
-    const [wanted, got] = [await logitsOf(exact, window), await logitsOf(model, window)];
+    const [wanted, got] = [await logitRows(exact, window), await logitRows(model, window)];
     for (const [position, row] of wanted.entries()) sum += divergence(row, got[position]);
   }
   return { kvBytesPerToken, divergence: sum / ids.length };

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { megabytes } from "../markdown.mjs";
 import { ggufTensorBytes, mlxCheckpoint, snapshot } from "../setup/models.mjs";
 import { corpus, exactLogits, llamaPerplexity } from "./references.mjs";
-import { meanDivergence, perplexity } from "./scores.mjs";
+import { allLogits, meanDivergence, perplexity } from "./scores.mjs";
 
 const SIZE_ALLOWANCE = 1.03;
 const KL_LIMIT = 0.01;
@@ -45,17 +45,32 @@ function control(size, { chunks = DEFAULT_CHUNKS[size], threads }) {
   return { source: snapshot(size), judge };
 }
 
+async function klFinding(model, windows) {
+  const ours = await meanDivergence(model, windows);
+  return [{ measure: "mean KL", ours: ours.toFixed(5), limit: KL_LIMIT, met: ours <= KL_LIMIT }];
+}
+
 function kernels(size) {
   const windows = exactLogits(size);
+  return { source: mlxCheckpoint(size), judge: (model) => klFinding(model, windows) };
+}
+
+/** This counts the rounding of the weights too, so it bounds what the kernels add. */
+function eightBit(size, { threads }) {
   async function judge(model) {
-    const ours = await meanDivergence(model, windows);
-    return [{ measure: "mean KL", ours: ours.toFixed(5), limit: KL_LIMIT, met: ours <= KL_LIMIT }];
+    const { loadModel } = await import("mlx-inference");
+    const float = await loadModel(snapshot(size), { threads, device: "cpu" });
+    const windows = [];
+    for (const { ids } of exactLogits(size)) windows.push({ ids, logits: await allLogits(float, ids) });
+    await float.dispose();
+    return klFinding(model, windows);
   }
-  return { source: mlxCheckpoint(size), judge };
+  return { source: snapshot(size), quantize: 8, judge };
 }
 
 export const CHECKS = [
   { name: "SmolLM2-360M kernels against exact float32", prepare: () => kernels("360M") },
+  { name: "SmolLM2-360M 8-bit kernels against 16-bit", prepare: (settings) => eightBit("360M", settings) },
   { name: "SmolLM2-360M 4-bit against Q4_0", prepare: (settings) => fourBit("360M", settings) },
   { name: "SmolLM2-1.7B 4-bit against Q4_0", prepare: (settings) => fourBit("1.7B", settings) },
   { name: "SmolLM2-360M 16-bit against F16", prepare: (settings) => control("360M", settings) },

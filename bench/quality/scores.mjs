@@ -14,14 +14,16 @@ export function splitRows(values, count) {
 }
 
 /** The logits after each of `ids`, from an empty context. */
-async function logitRows(model, ids) {
+export async function allLogits(model, ids) {
   const session = model.session();
   const logits = await session.forward(ids, { logits: "all" });
   const values = await logits.data();
   logits.dispose();
   await session.dispose();
-  return splitRows(values, ids.length);
+  return values;
 }
+
+export const logitRows = async (model, ids) => splitRows(await allLogits(model, ids), ids.length);
 
 /** As llama-perplexity does for a model with no BOS: separate windows, each scored on its second half. */
 export async function perplexity(model, ids, chunks) {

@@ -7,7 +7,7 @@ import { SAMPLE_RATE } from "./pcm.js";
 
 export type { Audio, CheckedAudio, LiveAudio, Media, Samples } from "./input.js";
 export { checkAudio, checkAudioOrLive } from "./input.js";
-export { SAMPLE_RATE } from "./pcm.js";
+export { joinSamples, SAMPLE_RATE } from "./pcm.js";
 
 export interface AudioStream {
   /**

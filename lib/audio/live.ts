@@ -1,6 +1,6 @@
 import { abortable } from "../abort.js";
 import { type CheckedAudio, copySamples } from "./input.js";
-import { type Decoded, joined, type Pcm } from "./pcm.js";
+import { type Decoded, joinSamples, type Pcm } from "./pcm.js";
 
 const toFloat = (samples: Pcm["samples"]) =>
   samples instanceof Int16Array ? new Float32Array(samples).map((sample) => sample / 32_768) : samples;
@@ -17,7 +17,7 @@ export async function* readLive(audio: CheckedAudio & { live: true }, signal: Ab
       done = step.done;
       if (done) return;
       let samples = copySamples(step.value, `${audio.name}[${index}]`);
-      if (rest.length > 0) samples = joined([rest, toFloat(samples)]);
+      if (rest.length > 0) samples = joinSamples([rest, toFloat(samples)]);
       const whole = samples.length - (samples.length % channels);
       rest = toFloat(samples.slice(whole));
       yield { samples: samples.subarray(0, whole), sampleRate, channels };

@@ -29,7 +29,7 @@ export function framesPerSlice(sampleRate: number, channels: number): number {
   return Math.min(sampleRate, Math.floor(16_384 / channels));
 }
 
-export function joined(parts: Float32Array[]): Float32Array<ArrayBuffer> {
+export function joinSamples(parts: Float32Array[]): Float32Array<ArrayBuffer> {
   const whole = new Float32Array(parts.reduce((sum, part) => sum + part.length, 0));
   let at = 0;
   for (const part of parts) {

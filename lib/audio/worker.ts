@@ -7,7 +7,7 @@ import { decodeFlac } from "./formats/flac.js";
 import { decodeMp3 } from "./formats/mp3.js";
 import { decodeOgg } from "./formats/ogg.js";
 import { decodeWebm } from "./formats/webm.js";
-import { joined, type Piece, SAMPLE_RATE } from "./pcm.js";
+import { joinSamples, type Piece, SAMPLE_RATE } from "./pcm.js";
 import type { Compressed } from "./sniff.js";
 
 export interface Job {
@@ -38,7 +38,7 @@ async function run({ name, size, kind, start }: Job): Promise<Report> {
   let length = 0;
   let totalSeconds = 0;
   const send = () => {
-    const samples = joined(parts.splice(0));
+    const samples = joinSamples(parts.splice(0));
     length = 0;
     return ask({ type: "piece", samples, totalSeconds }, [samples.buffer]);
   };

@@ -6,13 +6,3 @@ export const POSITIONS_PER_SECOND = SAMPLE_RATE / POSITION_SAMPLES;
 
 export const secondsOf = (samples: number): number => samples / SAMPLE_RATE;
 export const samplesOf = (seconds: number): number => Math.round(seconds * SAMPLE_RATE);
-
-export function joinSamples(pieces: Float32Array[]): Float32Array {
-  const joined = new Float32Array(pieces.reduce((sum, piece) => sum + piece.length, 0));
-  let at = 0;
-  for (const piece of pieces) {
-    joined.set(piece, at);
-    at += piece.length;
-  }
-  return joined;
-}

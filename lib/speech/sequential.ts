@@ -1,5 +1,6 @@
+import { joinSamples } from "../audio/index.js";
 import { type Call, MIN_STEP_SECONDS } from "./call.js";
-import { joinSamples, POSITION_SAMPLES, samplesOf, secondsOf } from "./samples.js";
+import { POSITION_SAMPLES, samplesOf, secondsOf } from "./samples.js";
 
 /** Text sampled above this temperature would mislead the next window. */
 const MAX_CONTEXT_TEMPERATURE = 0.5;

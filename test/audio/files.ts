@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, onTestFinished, vi } from "vitest";
 import { checkAudioOrLive, openAudio } from "../../lib/audio/index.js";
-import { joined } from "../../lib/audio/pcm.js";
+import { joinSamples } from "../../lib/audio/pcm.js";
 import { SPEECH_DATA } from "./support.js";
 
 /** Three seconds of a reader, as 16-bit mono at 16 kHz. */
@@ -51,7 +51,7 @@ export const open = (audio: unknown, signal = new AbortController().signal) =>
 export async function decode(audio: unknown): Promise<Float32Array> {
   const chunks = [];
   for await (const chunk of open(audio).chunks) chunks.push(chunk);
-  return joined(chunks);
+  return joinSamples(chunks);
 }
 
 /** In decibels, over the part that both have. */

@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 import { runInNewContext } from "node:vm";
 import { describe, expect, test, vi } from "vitest";
 import { checkAudio } from "../../lib/audio/index.js";
-import { joined } from "../../lib/audio/pcm.js";
+import { joinSamples } from "../../lib/audio/pcm.js";
 import { failure, seeded } from "../support.js";
 import { chunk, decode, folder, formatChunk, open, riff, same, save, tone } from "./files.js";
 
@@ -121,7 +121,7 @@ describe("live input", () => {
       const pieces = [];
       for await (const piece of stream.chunks) pieces.push(piece);
       const whole = await decode({ samples: source, sampleRate, channels });
-      expect(same(joined(pieces), whole)).toBe(true);
+      expect(same(joinSamples(pieces), whole)).toBe(true);
       expect(stream.totalSeconds).toBe(whole.length / 16_000);
     },
   );

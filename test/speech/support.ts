@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, expect, onTestFinished, vi } from "vitest";
+import { joinSamples } from "../../lib/audio/index.js";
 import {
   type LoadOptions,
   loadTranscriber,
@@ -8,7 +9,6 @@ import {
   type Transcript,
   type TranscriptEvent,
 } from "../../lib/index.js";
-import { joinSamples } from "../../lib/speech/samples.js";
 import { Window } from "../../lib/speech/whisper/window.js";
 import { SPEECH_DATA } from "../audio/support.js";
 import { ROOT } from "../support.js";

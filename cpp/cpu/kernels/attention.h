@@ -29,9 +29,11 @@ void attend(const Queries& queries, const Page& page, float* partials) {
   const int positions = positions_seen(queries), rows = queries.rows;
   alignas(64) float scores[kRowBlock][kPage], unpacked[kUnpackedDepth * kPanel];
   const auto multiply = [&](const Panels& panels, FloatOperands op) {
-    if (panels.bits) op.weights = reinterpret_cast<const uint8_t*>(unpacked);
-    if (panels.bits || panels.real == Real::f32) return multiply_float_rows<Real::f32, false>(rows, op);
-    multiply_float_rows<Real::f16, true>(rows, op);
+    if (!panels.bits)
+      return with_one_of<Real::f16, Real::f32>(panels.real,
+                                               [&](auto r) { multiply_float_rows<r.value, true>(rows, op); });
+    op.weights = reinterpret_cast<const uint8_t*>(unpacked);
+    multiply_float_rows<Real::f32, false>(rows, op);
   };
 
   // Keys prefetch the values, and values the next page's keys.

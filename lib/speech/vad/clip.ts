@@ -1,4 +1,5 @@
-import { joinSamples, secondsOf } from "../samples.js";
+import { joinSamples } from "../../audio/index.js";
+import { secondsOf } from "../samples.js";
 import { type Segment, textOf, type Word } from "../transcript.js";
 import { FRAME_SECONDS, type Frame } from "./frames.js";
 import { THRESHOLD } from "./tracker.js";

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import type { Handle } from "../../addon.js";
+import { joinSamples } from "../../audio/index.js";
 import { release, runJob, withAddon } from "../../native.js";
-import { joinSamples, secondsOf } from "../samples.js";
+import { secondsOf } from "../samples.js";
 
 export const FRAME_SAMPLES = 512;
 export const FRAME_SECONDS = secondsOf(FRAME_SAMPLES);
