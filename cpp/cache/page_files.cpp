@@ -22,12 +22,16 @@ bool is_ours(const std::string& name) {
          (name.size() == kNameDigits + 3 || name.ends_with(".partial"));
 }
 
+// A folder that is already there keeps its permissions.
+void make_folder(const std::string& path) {
+  std::error_code ignored;
+  if (fs::create_directories(path, ignored)) fs::permissions(path, fs::perms::owner_all, ignored);
+}
+
 }  // namespace
 
 PageFiles::PageFiles(std::string folder, size_t max_bytes) : folder_(std::move(folder)), max_bytes_(max_bytes) {
-  std::error_code ignored;
-  if (!fs::exists(folder_, ignored) && fs::create_directories(folder_, ignored))
-    fs::permissions(folder_, fs::perms::owner_all, ignored);
+  make_folder(folder_);
   try {
     NewFile(path_of({}), NewFile::Access::owner);
   } catch (const Error& error) {
@@ -101,7 +105,7 @@ void PageFiles::make_room(size_t bytes) {
   if (bytes <= allowance_) return void(allowance_ -= bytes);
   std::error_code ignored;
   // Someone may have cleared the cache by removing its folder.
-  if (fs::create_directories(folder_, ignored)) fs::permissions(folder_, fs::perms::owner_all, ignored);
+  make_folder(folder_);
   std::vector<std::tuple<fs::file_time_type, size_t, fs::path>> files;
   size_t total = bytes;
   for (const auto& entry : fs::directory_iterator(folder_)) {

@@ -22,7 +22,6 @@ Builder find_family(const std::string& model_type) {
     if (model_type == name) return builder;
     known += join(known.empty() ? "" : ", ", name);
   }
-  if (model_type == "whisper") throw Error(Code::unsupported, "This is a Whisper model. Load it with loadTranscriber.");
   throw Error(Code::unsupported, "The model_type \"", model_type,
               "\" is not supported. Use a model of one of these: ", known, ".");
 }

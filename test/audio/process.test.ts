@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
+import { bestOf, longestBlock } from "../event-loop.js";
 import { cleanExit, startNode } from "../model/child.js";
 import { ROOT } from "../support.js";
 import { chunk, ffmpeg, formatChunk, open, riff, SPEECH, save } from "./files.js";
@@ -38,21 +39,10 @@ describe("with a thread or a child process", () => {
 
   test("the event loop is never blocked for 10 ms", async () => {
     for (const path of paths) {
-      // A busy machine only ever adds time, so one quick try shows that the code is quick.
-      let best = Infinity;
-      for (let tries = 0; tries < 10 && best >= 10; tries++) {
-        let last = performance.eventLoopUtilization();
-        let longest = 0;
-        const tick = () => {
-          longest = Math.max(longest, performance.eventLoopUtilization(last).active);
-          last = performance.eventLoopUtilization();
-        };
-        const timer = setInterval(tick, 1);
+      const read = async () => {
         for await (const _ of open(path).chunks);
-        clearInterval(timer);
-        tick();
-        best = Math.min(best, longest);
-      }
+      };
+      const best = await bestOf(10, () => longestBlock(read), 10);
       expect(best, path).toBeLessThan(10);
     }
   });

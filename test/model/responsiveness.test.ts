@@ -1,30 +1,10 @@
 import { setImmediate, setTimeout } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { bestOf, longestBlock } from "../event-loop.js";
 import { SMOLLM } from "../support.js";
 import { collect, share } from "./support.js";
 
 const model = await share(SMOLLM, { maxConcurrency: 4, prefixCache: false });
-
-/** The most time that the event loop spent outside its wait between two ticks of a timer. */
-async function longestBlock(work: () => Promise<unknown>): Promise<number> {
-  let last = performance.eventLoopUtilization();
-  let longest = 0;
-  const tick = () => {
-    longest = Math.max(longest, performance.eventLoopUtilization(last).active);
-    last = performance.eventLoopUtilization();
-  };
-  const timer = setInterval(tick, 1);
-  await work().finally(() => clearInterval(timer));
-  tick();
-  return longest;
-}
-
-/** A busy machine only ever adds time, so one quick try shows that the code is quick. */
-async function bestOf(limit: number, measure: () => Promise<number>): Promise<number> {
-  let best = Infinity;
-  for (let tries = 0; tries < 6 && best >= limit; tries++) best = Math.min(best, await measure());
-  return best;
-}
 
 test("generation never blocks the event loop for 20 ms", async () => {
   const options = { maxTokens: 16, ignoreEos: true, temperature: 1, topP: 0.9, logprobs: 20, stop: ["never"] };
