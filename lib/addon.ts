@@ -101,6 +101,91 @@ export interface GenerationSpec {
   frequencyPenalty: number;
   logitBias: [token: number, bias: number][];
   logprobs: number | undefined;
+  /** The reply must fit every one. A stop token may come only where all of them can end. */
+  grammars?: readonly Handle<"grammar">[];
+  /** Whether what the first grammar forces runs ahead in one step. It changes no token. */
+  fill?: boolean;
+  /** Runs of tokens that the reply never completes, counting from within the prompt too. None is empty. */
+  banned?: readonly Uint32Array[];
+  xtc?: { probability: number; threshold: number };
+  /** New log-probabilities for old ones that are evenly spaced from `from` to 0. Below `from`, the slope is 1. */
+  curve?: { from: number; values: Float32Array };
+}
+
+export interface GenerationEnd {
+  /** The grammars let nothing more follow, so the reply ended without a stop token. */
+  exhausted: boolean;
+  /** How many tokens needed no step of their own. */
+  filled: number;
+}
+
+/** `resumed`, `fill`, `xtc`, `curve`, the seed and the four sampling settings are not read. */
+export interface BeamSpec extends GenerationSpec {
+  width: number;
+  /** Divides `width`. */
+  groups: number;
+  lengthPenalty: number;
+  diversityPenalty: number;
+  /** A beam ends with the token that completes one of these strings. */
+  stop?: { strings: readonly string[]; vocabulary: Handle<"vocabulary"> };
+}
+
+export interface NativeBeam {
+  /** With the stop token, if one ended it. */
+  tokens: Uint32Array;
+  score: number;
+  /** `maxTokens` ended it. */
+  cut: boolean;
+  /** With `logprobs`: for each token, itself and then the alternatives. */
+  scores: Score[][];
+}
+
+/** None of the arrays is empty, and the prompt with any one continuation fits the context. */
+export interface ScoringSpec {
+  prompt: Uint32Array;
+  continuations: readonly Uint32Array[];
+  turnEnds: readonly number[];
+}
+
+/** Token `id` is `bytes[offsets[id]]` up to `bytes[offsets[id + 1]]`. No grammar allows a token that has no bytes. */
+export interface VocabularySpec {
+  bytes: Uint8Array;
+  offsets: Uint32Array;
+  /** The model's `vocabSize`, which may be more or less than the tokenizer's. */
+  size: number;
+}
+
+export interface EncoderSpec extends WeightsSpec {
+  /**
+   * A pooling gives a vector. "classifier" gives the logits of the checkpoint's own head for sequences, and "tokens"
+   * those of `labelTokens` after the last token of a language model.
+   */
+  output: "mean" | "cls" | "last" | "classifier" | "tokens";
+  labelTokens: readonly number[];
+  /** sentence-transformers' Dense modules, which follow the pooling. Each folder holds a model.safetensors. */
+  dense: readonly { folder: string; inputs: number; outputs: number; bias: boolean; tanh: boolean }[];
+}
+
+export interface NativeEncoder {
+  handle: Handle<"encoder">;
+  modelType: string;
+  device: string;
+  /** Of the output for one text. Nothing is normalised. */
+  dimensions: number;
+  /** The longest text that the weights can take, in tokens. */
+  maxTokens: number;
+  vocabSize: number;
+  weightBytes: number;
+}
+
+/** Texts one after another, with their special tokens. Each has from 1 to `maxTokens`. */
+export interface TextsSpec {
+  tokens: Uint32Array;
+  lengths: Uint32Array;
+  /** For each text, how many tokens are of type 0. The rest are of type 1, if the model has types. */
+  firstLengths: Uint32Array;
+  /** How many tokens at the start of each text a mean leaves out. */
+  skipped: number;
 }
 
 export interface Score {
@@ -204,7 +289,12 @@ export interface Addon {
   systemInfo(...address: Address): void;
   loadModel(...args: [...Address, LoadSpec]): void;
   disposeModel(...args: [...Address, Handle<"model">]): void;
+  /** Gives a GenerationEnd. `maxTokens` may be 0. Fails with INVALID_OUTPUT where no token is allowed. */
   generate(...args: [...Address, Handle<"model">, GenerationSpec]): void;
+  /** Gives NativeBeam[], best first, and at least one. Its progress is a GenerationProgress that never has a token. */
+  searchBeams(...args: [...Address, Handle<"model">, BeamSpec]): void;
+  /** Gives a Float64Array: the log-probability of each continuation. */
+  score(...args: [...Address, Handle<"model">, ScoringSpec]): void;
   openSession(model: Handle<"model">): Handle<"session">;
   /** These two take the session's first `keep` tokens. A fork gives a Handle<"session">. */
   forkSession(...args: [...Address, Handle<"model">, Handle<"session">, keep: number]): void;
@@ -215,6 +305,18 @@ export interface Addon {
   /** Gives a NativeEstimate. The spec's `folder` only names the model in messages. */
   estimate(...args: [...Address, LoadSpec, files: FileHead[]]): void;
   forward(...args: [...Address, Handle<"model">, ForwardSpec]): void;
+
+  /** These three run in turn on a thread of their own. This one gives a Handle<"vocabulary">. */
+  openVocabulary(...args: [...Address, VocabularySpec]): void;
+  /** Takes XGrammar's structural tag, as JSON, and gives a Handle<"grammar">. Its warnings are INVALID_SCHEMA too. */
+  compileGrammar(...args: [...Address, Handle<"vocabulary">, structuralTag: string]): void;
+  /** Gives the EBNF that XGrammar makes of a JSON Schema, with ", " and ": " as its only whitespace. */
+  convertSchema(...args: [...Address, schema: string]): void;
+
+  loadEncoder(...args: [...Address, EncoderSpec]): void;
+  disposeEncoder(...args: [...Address, Handle<"encoder">]): void;
+  /** Gives a Float32Array of [texts, dimensions]. Calls that overlap take turns, and share batches. */
+  encodeTexts(...args: [...Address, Handle<"encoder">, TextsSpec]): void;
 
   loadWhisper(...args: [...Address, WeightsSpec]): void;
   /** Frees its windows too. */
