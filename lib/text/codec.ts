@@ -4,6 +4,7 @@ import { readConfig } from "../model-files.js";
 import { type Decoder, TokenTable } from "./decoder.js";
 import type { Prompt, PromptOptions } from "./prompt.js";
 import { TextThread } from "./thread.js";
+import type { Loaded } from "./worker.js";
 
 /** Turns a checkpoint's prompts into token ids, and its token ids into text. */
 export interface Codec {
@@ -33,7 +34,7 @@ const abandoned = new FinalizationRegistry<TextThread>((thread) => void thread.c
 export async function loadCodec(folder: string): Promise<Codec> {
   const eosIds = await Promise.all(["generation_config.json", "config.json"].map((f) => readEosIds(join(folder, f))));
   const thread = new TextThread();
-  const loaded = await thread.load(folder).catch(async (error: unknown) => {
+  const loaded = await thread.call<Loaded>({ type: "load", folder }).catch(async (error: unknown) => {
     await thread.close();
     throw error;
   });
@@ -45,7 +46,10 @@ export async function loadCodec(folder: string): Promise<Codec> {
     async encode(prompt, { raw, continue: continues, templateArgs, signal, limit = Infinity }) {
       signal?.throwIfAborted();
       if (ArrayBuffer.isView(prompt)) return prompt;
-      return thread.encode(prompt, { raw, continue: continues, templateArgs }, limit, signal);
+      return thread.call(
+        { type: "encode", prompt, options: { raw, continue: continues, templateArgs }, limit },
+        signal,
+      );
     },
     decode: (tokens) => table.decode(tokens),
     bytesOf: (token) => table.bytesOf(token).slice(),

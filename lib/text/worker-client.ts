@@ -1,0 +1,71 @@
+import { join } from "node:path";
+import { Worker } from "node:worker_threads";
+import { InferenceError, messageOf } from "../errors.js";
+import type { Answer, Question } from "./worker-server.js";
+
+// By way of the package's root, so that it is also found when a test runner loads this file from lib/.
+const DIST = join(__dirname, "../../dist");
+
+/** A tokenizer's worker thread, which keeps the process alive only while a call is pending. */
+export class WorkerClient<Request> {
+  readonly #worker: Worker;
+  readonly #pending = new Map<number, { resolve(value: unknown): void; reject(reason: unknown): void }>();
+  #nextId = 0;
+  #ended: InferenceError | undefined;
+
+  /** `file` is the path within dist/ of a module that calls `serve`. */
+  constructor(file: string) {
+    try {
+      // The host's flags are not meant for this thread, and a small young generation keeps garbage from piling up.
+      this.#worker = new Worker(join(DIST, file), { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 2 } });
+    } catch (cause) {
+      const message = `Cannot start the tokenizer's thread (${messageOf(cause)}). Allow worker threads in this process.`;
+      throw new InferenceError("NATIVE_LOAD_FAILED", message, { cause });
+    }
+    this.#worker.on("message", (answer: Answer) => {
+      const call = this.#pending.get(answer.id);
+      if ("value" in answer) call?.resolve(answer.value);
+      else call?.reject(new InferenceError(answer.code, answer.message));
+    });
+    this.#worker.on("error", (cause) => {
+      const advice = "Load the model again. If you use a bundler, keep mlx-inference out of the bundle.";
+      this.#end(
+        new InferenceError("INTERNAL", `The tokenizer's thread failed: ${messageOf(cause)}. ${advice}`, { cause }),
+      );
+    });
+  }
+
+  async call<T>(request: Request, signal?: AbortSignal): Promise<T> {
+    if (this.#ended) throw this.#ended;
+    signal?.throwIfAborted();
+    const id = this.#nextId++;
+    const abort = () => {
+      this.#pending.get(id)?.reject(signal?.reason);
+      this.#worker.postMessage({ cancel: id } satisfies Question<Request>);
+    };
+    signal?.addEventListener("abort", abort);
+    this.#worker.ref();
+    try {
+      return await new Promise<T>((resolve, reject) => {
+        this.#pending.set(id, { resolve, reject });
+        this.#worker.postMessage({ id, request } satisfies Question<Request>);
+      });
+    } finally {
+      signal?.removeEventListener("abort", abort);
+      this.#pending.delete(id);
+      // A thread that is ending stays referenced, or the process could leave while `close` is awaited.
+      if (this.#pending.size === 0 && !this.#ended) this.#worker.unref();
+    }
+  }
+
+  /** Pending and later calls reject with DISPOSED. */
+  async close(): Promise<void> {
+    this.#end(new InferenceError("DISPOSED", "The model was disposed. Load it again to use it."));
+    await this.#worker.terminate();
+  }
+
+  #end(reason: InferenceError): void {
+    this.#ended ??= reason;
+    for (const call of this.#pending.values()) call.reject(this.#ended);
+  }
+}
