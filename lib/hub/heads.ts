@@ -5,7 +5,7 @@ import { parseConfig } from "../model-files.js";
 import { runJob } from "./job.js";
 import type { HubOptions } from "./options.js";
 import { type Peek, peekFolder, peekHub } from "./peek.js";
-import { selectFiles, WEIGHT_INDEX } from "./selection.js";
+import { isModuleFile, selectFiles, WEIGHT_INDEX } from "./selection.js";
 import { locate } from "./source.js";
 
 const CONFIGS = ["config.json", "kv_config.json", WEIGHT_INDEX];
@@ -54,7 +54,8 @@ async function headsOf({ name, sizes, read, missingBytes }: Peek): Promise<Heads
   const paths = await selectFiles(name, [...sizes.keys()], async () =>
     parseConfig(new TextDecoder().decode((await readHead(WEIGHT_INDEX)).head), `${name}/${WEIGHT_INDEX}`),
   );
-  const wanted = paths.filter((path) => !heads.has(path) && (CONFIGS.includes(path) || path.endsWith(".safetensors")));
+  const isWeights = (path: string) => path.endsWith(".safetensors") && !isModuleFile(path);
+  const wanted = paths.filter((path) => !heads.has(path) && (CONFIGS.includes(path) || isWeights(path)));
   for (let start = 0; start < wanted.length; start += PARALLEL_FILES) {
     await Promise.all(wanted.slice(start, start + PARALLEL_FILES).map(readHead));
   }

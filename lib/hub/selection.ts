@@ -15,7 +15,15 @@ const SMALL_FILES = [
   "special_tokens_map.json",
   "chat_template.jinja",
   "chat_template.json",
+  "modules.json",
+  "sentence_bert_config.json",
+  "config_sentence_transformers.json",
 ];
+
+/** sentence-transformers keeps each module after the first in a folder such as 1_Pooling or 2_Dense. */
+export function isModuleFile(path: string): boolean {
+  return /^[1-9]\d*_\w+\/(config\.json|model\.safetensors)$/.test(path);
+}
 
 /**
  * The files that a model needs, out of those in its repository; throws if they do not make a model.
@@ -37,6 +45,7 @@ export async function selectFiles(
     throw new InferenceError("INVALID_MODEL", `${id} has no config.json. Use a transformers or MLX checkpoint.`);
   }
   const small = SMALL_FILES.filter((path) => paths.includes(path));
+  if (small.includes("modules.json")) small.push(...paths.filter(isModuleFile));
   if (sharded) return [...small, WEIGHT_INDEX, ...shardsOf(id, paths, await readIndex())];
   return [...small, ...(loose.includes("model.safetensors") ? ["model.safetensors"] : loose)];
 }

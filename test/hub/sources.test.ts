@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { download, listModels, resolveSource } from "../../lib/hub/index.js";
@@ -95,6 +95,7 @@ describe("choice of files", () => {
       { "model.safetensors": "x" },
     ],
     ["shards with no index", { ...config, "weights.00.safetensors": "1", "weights.01.safetensors": "2" }, {}],
+    ["modules that nothing lists", MODEL, { "1_Pooling/config.json": "{}" }],
     ["twins and an empty file", { ...MODEL, "tokenizer_config.json": "{}", ...config, "chat_template.jinja": "" }, {}],
   ])("%s", async (_, needed, spare) => {
     const hub = await MockHub.start({ ...clutter, ...needed, ...spare });
@@ -105,6 +106,22 @@ describe("choice of files", () => {
     }
     expect(Object.keys(needed)).toEqual(expect.arrayContaining(hub.fetchedFiles()));
     expect(await listModels()).toMatchObject([{ complete: true }]);
+  });
+
+  test("the modules of sentence-transformers, without their ONNX, OpenVINO and PyTorch copies", async () => {
+    const modules = ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"];
+    modules.push("1_Pooling/config.json", "2_Dense/config.json", "2_Dense/model.safetensors");
+    const copies = ["onnx/model.onnx", "onnx/config.json", "openvino/openvino_model.bin", "2_Dense/pytorch_model.bin"];
+    const files = Object.fromEntries([...modules, ...copies].map((path) => [path, path]));
+    const hub = await MockHub.start({ ...MODEL, ...files });
+    const folder = await download(ID);
+    expect(hub.fetchedFiles()).toEqual([...Object.keys(MODEL), ...modules].sort());
+    for (const path of modules) expect(readFileSync(join(folder, path), "utf8")).toBe(path);
+
+    rmSync(join(folder, "1_Pooling"), { recursive: true });
+    expect(await listModels()).toMatchObject([{ complete: false }]);
+    await resolveSource(ID, {});
+    expect(readdirSync(join(folder, "1_Pooling"))).toEqual(["config.json"]);
   });
 
   test.each([
