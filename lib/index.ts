@@ -13,6 +13,7 @@ export type { Model, ModelInfo } from "./model/model.js";
 export type { Logprob, Reply, ReplyEvent, ToolCall } from "./model/reply.js";
 export type { Resource } from "./model/resource.js";
 export type { Session } from "./model/session.js";
+export * from "./retrieval/index.js";
 export { formatTranscript, type TranscriptFormat } from "./speech/format.js";
 export { loadTranscriber } from "./speech/load.js";
 export type { TranscribeOptions } from "./speech/options.js";

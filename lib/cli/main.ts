@@ -2,6 +2,7 @@
 import { InferenceError } from "../index.js";
 import { parseCommandLine, refuseExtra, UsageError } from "./command.js";
 import { chat } from "./commands/chat.js";
+import { embed } from "./commands/embed.js";
 import { fit } from "./commands/fit.js";
 import { list } from "./commands/list.js";
 import { pull } from "./commands/pull.js";
@@ -12,7 +13,7 @@ import { commandHelp, overallHelp } from "./help.js";
 import { print, printError } from "./terminal.js";
 
 const EXIT = { success: 0, failure: 1, usage: 2, interrupted: 130 };
-const commands = new Map(Object.entries({ run, chat, transcribe, fit, pull, list, remove }));
+const commands = new Map(Object.entries({ run, chat, transcribe, embed, fit, pull, list, remove }));
 
 async function dispatch([name, ...args]: string[], signal: AbortSignal): Promise<void> {
   if (name === undefined) throw new UsageError(`Name a command: ${[...commands.keys()].join(", ")}.`);

@@ -62,7 +62,7 @@ const off: Check<false> = (value, name) => {
   return false;
 };
 
-const loadRules = {
+export const loadRules = {
   ...hubRules,
   device: oneOf("auto", "cpu", "gpu"),
   threads: integer(1, 256),
