@@ -1,9 +1,14 @@
 import { isRecord } from "../checks.js";
+import type { Turn } from "../dialects/call-format.js";
+import type { Dialect } from "../dialects/dialect.js";
 import { InferenceError, messageOf } from "../errors.js";
 import { type Controls, wellFormed } from "./controls.js";
 import { compile, type Render, TemplateRefusal } from "./jinja.js";
-import type { Message, PromptOptions } from "./prompt.js";
+import { type EncodeOptions, type Message, textOf } from "./prompt.js";
 import { strip } from "./python.js";
+import { reasoningVariables, withoutReasoning } from "./reasoning-switch.js";
+import { type Probe, type ReasoningTraits, reasoningTraits } from "./template-traits.js";
+import { ToolPrompt } from "./tool-prompt.js";
 
 /** transformers' own marker. Its last space shows whether the template trims. */
 const CONTINUE_TAG = "CONTINUE_FINAL_MESSAGE_TAG ";
@@ -15,40 +20,65 @@ function mapStrings(value: unknown, change: (text: string) => string): unknown {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [change(key), mapStrings(item, change)]));
 }
 
+function turnOf(message: Message & { content: string }): Turn {
+  const { role, content, reasoning, toolCalls = [], toolCallId } = message;
+  const calls = toolCalls.map(({ id, ...call }) => ({ id, type: "function" as const, function: call }));
+  return {
+    ...(reasoning !== undefined && { thinking: reasoning }),
+    role,
+    content,
+    ...(reasoning !== undefined && { reasoning_content: reasoning }),
+    ...(calls.length > 0 && { tool_calls: calls }),
+    ...(toolCallId !== undefined && { tool_call_id: toolCallId }),
+  };
+}
+
 /** transformers' `apply_chat_template`. */
 export class ChatTemplate {
+  readonly dialect: Omit<Dialect, "controls">;
   readonly #compiled = new Map<string, Render>();
+  readonly #toolTemplate: string;
+  readonly #tools: ToolPrompt;
+  readonly #reasoning: ReasoningTraits | undefined;
 
   constructor(
     private readonly sources: Map<string, string>,
     private readonly namedTokens: Record<string, string>,
     private readonly controls: Controls,
-  ) {}
+  ) {
+    this.#toolTemplate = sources.has("tool_use") ? "tool_use" : "default";
+    const source = sources.get(this.#toolTemplate) ?? "";
+    this.#tools = new ToolPrompt(source, this.#probe(this.#toolTemplate), this.#probe("default"));
+    this.#reasoning = reasoningTraits(sources.get("default") ?? "", this.#probe("default"));
+    this.dialect = { calls: this.#tools.format, reasoning: this.#reasoning?.markers };
+  }
 
   /** The prompt's text, in which any control token's spelling that came from the caller is hidden. */
-  render(messages: readonly Message[], options: PromptOptions): string {
+  render(messages: readonly Message[], options: EncodeOptions): string {
     const { controls } = this;
-    const template = this.#choose(options);
-    const joined = messages.map(({ content, ...rest }) => ({
-      ...rest,
-      content: typeof content === "string" ? content : content.map((part) => part.text).join(""),
-    }));
+    const { templateArgs = {}, tools = [] } = options;
+    if (tools.length > 0 && "tools" in templateArgs) {
+      throw new InferenceError("INVALID_ARGUMENT", "tools and templateArgs.tools both list tools. Leave one out.");
+    }
+    const offers = templateArgs.tools != null || (tools.length > 0 && this.#tools.native);
+    const name = offers ? this.#toolTemplate : "default";
+    const template = this.#compile(name);
+    const switches = reasoningVariables(this.#reasoning, options);
+    const joined = messages.map((message) => ({ ...message, content: textOf(message) }));
     const run = (list: typeof joined, hide: (text: string) => string) => {
-      const guard = (text: string) => hide(wellFormed(text));
-      const turns = list.map(({ role, content, reasoning }, index) => ({
-        ...(reasoning !== undefined && { thinking: guard(reasoning) }),
-        role,
-        content: guard(content) + (options.continue && index === list.length - 1 ? CONTINUE_TAG : ""),
-        ...(reasoning !== undefined && { reasoning_content: guard(reasoning) }),
-      }));
-      const args = Object.entries(options.templateArgs ?? {}).map(([name, value]) => [name, mapStrings(value, guard)]);
+      const guard = <T>(value: T) => mapStrings(value, (text) => hide(wellFormed(text))) as T;
+      const turns = list.map((message, index) => {
+        const { role, content, ...rest } = message;
+        const tag = options.continue && index === list.length - 1 ? CONTINUE_TAG : "";
+        return turnOf({ ...guard(rest), role, content: guard(content) + tag });
+      });
+      const args = Object.entries(templateArgs).map(([key, value]) => [key, guard(value)]);
       return runTemplate(template, {
-        ...this.namedTokens,
-        tools: null,
-        documents: null,
+        ...this.#globals(),
         add_generation_prompt: !options.continue,
         ...Object.fromEntries(args),
-        messages: turns,
+        ...switches,
+        ...this.#tools.variables(turns, guard(tools), name === this.#toolTemplate),
       });
     };
 
@@ -63,11 +93,26 @@ export class ChatTemplate {
     const text = safe === faithful || `${controls.idsIn(safe)}` === `${controls.idsIn(faithful)}` ? faithful : safe;
 
     checkSystemMessages(joined, (list) => run(list, (text) => text));
-    return options.continue ? leaveOpen(text) : text;
+    if (options.continue) return leaveOpen(text);
+    const silenced = options.reasoning?.enabled === false && this.#reasoning;
+    return silenced ? withoutReasoning(text, this.dialect, silenced) : text;
   }
 
-  #choose({ templateArgs }: PromptOptions): Render {
-    const name = templateArgs?.tools != null && this.sources.has("tool_use") ? "tool_use" : "default";
+  #globals(): Record<string, unknown> {
+    return { ...this.namedTokens, tools: null, documents: null, add_generation_prompt: true };
+  }
+
+  #probe(name: string): Probe {
+    return (messages, variables) => {
+      try {
+        return this.#compile(name)({ ...this.#globals(), ...variables, messages });
+      } catch {
+        return undefined;
+      }
+    };
+  }
+
+  #compile(name: string): Render {
     const source = this.sources.get(name);
     if (source === undefined) {
       const others = [...this.sources.keys()].join(", ");

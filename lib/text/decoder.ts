@@ -75,12 +75,30 @@ export class TokenTable {
     return utf8().decode(joined.subarray(from, length));
   }
 
-  decoder(start: "text" | "continuation"): Decoder {
+  isControl(token: number): boolean {
+    return this.data.kinds[token] === CONTROL;
+  }
+
+  /** A copy of the table in which some tokens have no bytes. */
+  without(isSilent: (token: number) => boolean): Pick<TableData, "bytes" | "offsets"> {
+    const { data } = this;
+    const bytes = new Uint8Array(data.bytes.length);
+    const offsets = new Uint32Array(data.offsets.length);
+    let length = 0;
+    for (let token = 0; token < data.kinds.length; token++) {
+      const end = isSilent(token) ? 0 : (data.offsets[token + 1] as number);
+      for (let at = data.offsets[token] as number; at < end; at++) bytes[length++] = data.bytes[at] as number;
+      offsets[token + 1] = length;
+    }
+    return { bytes: bytes.subarray(0, length), offsets };
+  }
+
+  decoder(start: "text" | "continuation", isSilent = (token: number) => this.isControl(token)): Decoder {
     const stream = utf8();
     let atStart = start === "text";
     return {
       push: (token) => {
-        if (this.data.kinds[token] === CONTROL || this.bytesOf(token).length === 0) return "";
+        if (isSilent(token) || this.bytesOf(token).length === 0) return "";
         const bytes = atStart ? this.#bytesAtStart(token) : this.bytesOf(token);
         atStart = false;
         return stream.decode(bytes, { stream: true });

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Tokenizer } from "tokenizers";
 import { InferenceError, messageOf } from "../errors.js";
-import { Controls, wellFormed } from "./controls.js";
+import { Controls } from "./controls.js";
 import { CONTROL, type TableData } from "./decoder.js";
 import { buildTable } from "./token-bytes.js";
 import { damaged, type TokenizerFiles } from "./tokenizer-files.js";
@@ -13,9 +13,9 @@ const CONTEXT = 256;
 const MAX_UNUSED_IDS = 65_536;
 
 /** Pauses between pieces, and returns the ids. */
-type Pieces = AsyncGenerator<void, Uint32Array>;
+export type Pieces<T = Uint32Array> = AsyncGenerator<void, T>;
 
-function loadLibrary(): typeof import("tokenizers") {
+export function loadLibrary(): typeof import("tokenizers") {
   try {
     return require("tokenizers");
   } catch (cause) {
@@ -96,9 +96,9 @@ export class Encoder {
     );
   }
 
-  /** Every spelling counts, and BOS is added unless the text begins with it. */
-  async *encodeRaw(text: string, limit: number): Pieces {
-    const ids = yield* this.encode(wellFormed(text), limit);
+  /** As `encode`, and BOS is added unless the text begins with it. */
+  async *encodeWithBos(guarded: string, limit: number): Pieces {
+    const ids = yield* this.encode(guarded, limit);
     const { prefix } = this.#files;
     if (prefix.every((id, i) => ids[i] === id)) return ids;
     const whole = new Uint32Array(prefix.length + ids.length);

@@ -191,6 +191,11 @@ function wrapBlocks(statements: Node[], Program: new (body: Node[]) => Node): vo
   }
 }
 
+/** As the `tojson` filter writes it. */
+export function toJson(value: unknown): string {
+  return dumps(wrap(value), { ensureAscii: false, indent: undefined, separators: undefined, sortKeys: false });
+}
+
 /** With the settings and globals that transformers gives Jinja. */
 export function compile(source: string): Render {
   const program = new Template(source.replace(/\r\n?/g, "\n")).parsed;

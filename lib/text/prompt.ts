@@ -1,8 +1,22 @@
 import { isUint32Array } from "node:util/types";
-import { boolean, type Check, invalid, isRecord, listOf, oneOf, record, string } from "../checks.js";
+import { boolean, type Check, invalid, isRecord, listOf, nonEmptyString, oneOf, record, string } from "../checks.js";
 import { InferenceError } from "../errors.js";
+import type { JsonSchema } from "../grammar/index.js";
 
 export type Part = { type: "text"; text: string };
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  arguments: Record<string, unknown>;
+}
+
+/** What the model is told of a tool. */
+export interface OfferedTool {
+  name: string;
+  description?: string | undefined;
+  parameters: JsonSchema;
+}
 
 export interface Message {
   role: "system" | "user" | "assistant" | "tool";
@@ -10,6 +24,10 @@ export interface Message {
   content: string | Part[];
   /** An assistant's thinking. The chat template decides whether the model sees it again. */
   reasoning?: string;
+  /** The calls that an assistant made. */
+  toolCalls?: ToolCall[];
+  /** The call that a tool message answers. Default: the first that has no result yet. */
+  toolCallId?: string;
 }
 
 /** A string is one user message (or plain text, with `raw`). Token ids are used as they are. */
@@ -24,6 +42,16 @@ export interface PromptOptions {
   templateArgs?: Record<string, unknown> | undefined;
 }
 
+export interface EncodeOptions extends PromptOptions {
+  tools?: readonly OfferedTool[] | undefined;
+  /** Default: whatever the template does. An effort switches reasoning on. */
+  reasoning?: { enabled?: boolean | undefined; effort?: "low" | "medium" | "high" | undefined } | undefined;
+}
+
+export function textOf({ content }: Message): string {
+  return typeof content === "string" ? content : content.map((part) => part.text).join("");
+}
+
 const MAX_LENGTH = 2 ** 24;
 const MAX_ITEMS = 10_000;
 const MAX_ARGUMENT_VALUES = 100_000;
@@ -36,7 +64,7 @@ function checkLength(length: number, name: string, unit: string): void {
     throw refusal(`${name} holds ${length} ${unit}, but the limit is ${MAX_LENGTH}. Shorten it.`);
 }
 
-const templateArgs: Check<Record<string, unknown>> = (args, name) => {
+const jsonObject: Check<Record<string, unknown>> = (args, name) => {
   let values = 0;
   let characters = 0;
   const copy = (value: unknown, path: string, depth: number): unknown => {
@@ -55,6 +83,11 @@ const templateArgs: Check<Record<string, unknown>> = (args, name) => {
   };
   const copied = copy(record(args, name), name, 0) as Record<string, unknown>;
   checkLength(characters, name, "characters");
+  return copied;
+};
+
+const templateArgs: Check<Record<string, unknown>> = (args, name) => {
+  const copied = jsonObject(args, name);
   if ("messages" in copied) throw refusal(`${name} cannot set "messages". Pass them as the prompt.`);
   return copied;
 };
@@ -79,30 +112,52 @@ const part: Check<Part> = (value, name) => {
 
 const role = oneOf("system", "user", "assistant", "tool");
 
-const message: Check<Message> = (value, name) => {
+const toolCall: Check<ToolCall> = (value, name) => {
   const fields = record(value, name);
-  for (const key of ["toolCalls", "toolCallId"]) {
-    if (fields[key] === undefined) continue;
-    throw new InferenceError("UNSUPPORTED", `${name} has ${key}, but tool calls are not supported. Leave it out.`);
-  }
-  checkKeys(fields, ["role", "content", "reasoning"], name);
-  const { content, reasoning } = fields;
-  if (typeof content !== "string" && !Array.isArray(content)) {
-    throw invalid(`${name}.content`, "a string or an array of parts", content);
-  }
+  checkKeys(fields, ["id", "name", "arguments"], name);
   return {
-    role: role(fields.role, `${name}.role`),
-    content: typeof content === "string" ? content : listOf(part, MAX_ITEMS)(content, `${name}.content`),
-    ...(reasoning !== undefined && { reasoning: string(reasoning, `${name}.reasoning`) }),
+    id: string(fields.id, `${name}.id`),
+    name: nonEmptyString(fields.name, `${name}.name`),
+    arguments: jsonObject(fields.arguments, `${name}.arguments`),
   };
 };
 
+function checkMessage(value: unknown, name: string, call: Check<ToolCall>): Message {
+  const fields = record(value, name);
+  checkKeys(fields, ["role", "content", "reasoning", "toolCalls", "toolCallId"], name);
+  const { content, reasoning, toolCalls, toolCallId } = fields;
+  if (typeof content !== "string" && !Array.isArray(content)) {
+    throw invalid(`${name}.content`, "a string or an array of parts", content);
+  }
+  const message: Message = {
+    role: role(fields.role, `${name}.role`),
+    content: typeof content === "string" ? content : listOf(part, MAX_ITEMS)(content, `${name}.content`),
+    ...(reasoning !== undefined && { reasoning: string(reasoning, `${name}.reasoning`) }),
+    ...(toolCalls !== undefined && { toolCalls: listOf(call, MAX_ITEMS)(toolCalls, `${name}.toolCalls`) }),
+    ...(toolCallId !== undefined && { toolCallId: string(toolCallId, `${name}.toolCallId`) }),
+  };
+  if (message.toolCalls?.length && message.role !== "assistant") {
+    throw invalid(`${name}.role`, '"assistant" in a message with toolCalls', message.role);
+  }
+  if (toolCallId !== undefined && message.role !== "tool") {
+    throw invalid(`${name}.role`, '"tool" in a message with a toolCallId', message.role);
+  }
+  return message;
+}
+
 /** Validates and copies a list of messages, which may be empty. */
 export function checkMessages(value: unknown, name: string): Message[] {
-  const messages = listOf(message, MAX_ITEMS)(value, name);
   let characters = 0;
-  for (const { content, reasoning = "" } of messages) {
-    characters += reasoning.length;
+  // Counted on the way, since one large object may stand in any number of calls.
+  const countedCall: Check<ToolCall> = (item, path) => {
+    const call = toolCall(item, path);
+    characters += JSON.stringify(call).length;
+    checkLength(characters, name, "characters or more");
+    return call;
+  };
+  const messages = listOf((item, path) => checkMessage(item, path, countedCall), MAX_ITEMS)(value, name);
+  for (const { content, reasoning = "", toolCallId = "" } of messages) {
+    characters += reasoning.length + toolCallId.length;
     characters += typeof content === "string" ? content.length : content.reduce((sum, p) => sum + p.text.length, 0);
   }
   checkLength(characters, name, "characters");
@@ -121,6 +176,9 @@ export function checkPrompt(prompt: unknown, options: PromptOptions): Prompt {
   }
   if (options.continue && messages?.at(-1)?.role !== "assistant") {
     throw refusal("continue needs messages that end with an assistant message. Add one, or leave continue out.");
+  }
+  if (options.continue && messages?.at(-1)?.toolCalls?.length) {
+    throw refusal("A message with toolCalls cannot be continued. Add the calls' results, and leave continue out.");
   }
   return checked;
 }

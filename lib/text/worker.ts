@@ -1,19 +1,30 @@
+import type { ReasoningMarkers } from "../dialects/reasoning.js";
 import { readByteVocabulary } from "./byte-vocabulary.js";
 import { ChatTemplate } from "./chat-template.js";
+import { type Continued, tokensAfter } from "./continuations.js";
+import { wellFormed } from "./controls.js";
 import type { TableData } from "./decoder.js";
-import { Encoder } from "./encoder.js";
-import type { Message, PromptOptions } from "./prompt.js";
+import { Encoder, type Pieces } from "./encoder.js";
+import type { EncodeOptions, Message, Prompt } from "./prompt.js";
 import { readTokenizerFiles } from "./tokenizer-files.js";
 import { serve } from "./worker-server.js";
 
-type EncodeRequest = {
-  type: "encode";
-  prompt: string | readonly Message[];
-  options: PromptOptions;
-  limit: number;
-};
-export type Request = { type: "load"; folder: string } | { type: "vocabulary"; path: string } | EncodeRequest;
-export type Loaded = { table: TableData; eosIds: number[] };
+type TextPrompt = string | readonly Message[];
+type Encoding<P> = { prompt: P; options: EncodeOptions; limit: number };
+export type Request =
+  | { type: "load"; folder: string }
+  | { type: "vocabulary"; path: string }
+  | { type: "text"; text: string; limit: number }
+  | ({ type: "encode" } & Encoding<TextPrompt>)
+  | ({ type: "continuations"; texts: readonly string[] } & Encoding<Prompt>);
+
+export interface Loaded {
+  table: TableData;
+  eosIds: number[];
+  dialect: { calls: string; reasoning: ReasoningMarkers | undefined };
+  /** The dialect's markers that are control tokens, and their ids. */
+  markers: Map<string, number>;
+}
 
 let encoder: Encoder;
 let template: ChatTemplate;
@@ -24,20 +35,36 @@ async function load(folder: string): Promise<Loaded> {
   encoder = new Encoder(files);
   template = new ChatTemplate(files.templates, files.namedTokens, encoder.controls);
   const eos = encoder.controls.idOf(files.namedTokens.eos_token);
-  return { table: encoder.table, eosIds: eos === undefined ? [] : [eos] };
+  const { calls, reasoning } = template.dialect;
+  const markers = new Map<string, number>();
+  for (const marker of [...calls.markers, ...(reasoning?.markers ?? [])]) {
+    const id = encoder.controls.idOf(marker);
+    if (id !== undefined) markers.set(marker, id);
+  }
+  const dialect = { calls: calls.name, reasoning };
+  return { table: encoder.table, eosIds: eos === undefined ? [] : [eos], dialect, markers };
 }
 
-async function encode(
-  { prompt, options, limit }: EncodeRequest,
-  wanted: () => boolean,
-): Promise<Uint32Array | undefined> {
-  const pieces = options.raw
-    ? encoder.encodeRaw(prompt as string, limit)
-    : encoder.encode(
-        template.render(typeof prompt === "string" ? [{ role: "user", content: prompt }] : prompt, options),
-        limit,
-      );
-  // Requests take turns a piece at a time, so they hold one thread of the process's pool and one piece's memory.
+function render(prompt: TextPrompt, options: EncodeOptions): string {
+  if (options.raw) return wellFormed(prompt as string);
+  return template.render(typeof prompt === "string" ? [{ role: "user", content: prompt }] : prompt, options);
+}
+
+function encode(text: string, { options, limit }: Encoding<unknown>): Pieces {
+  return options.raw ? encoder.encodeWithBos(text, limit) : encoder.encode(text, limit);
+}
+
+async function* continueWith(texts: readonly string[], request: Encoding<Prompt>): Pieces<Continued> {
+  const { prompt, options, limit } = request;
+  if (ArrayBuffer.isView(prompt)) return { prompt, continuations: yield* tokensAfter(encoder, "\n", texts, limit) };
+  const whole = render(prompt, options);
+  const text = ((options.raw || options.continue) && whole.trimEnd()) || whole;
+  const spaced = texts.map((continuation) => whole.slice(text.length) + continuation);
+  return { prompt: yield* encode(text, request), continuations: yield* tokensAfter(encoder, text, spaced, limit) };
+}
+
+/** Requests take turns a piece at a time, so they hold one thread of the process's pool and one piece's memory. */
+async function inTurns<T>(pieces: Pieces<T>, wanted: () => boolean): Promise<T | undefined> {
   for (;;) {
     const turn = lastTurn.then(() => (wanted() ? pieces.next() : undefined));
     lastTurn = turn.catch(() => {});
@@ -47,6 +74,19 @@ async function encode(
 }
 
 serve<Request>((request, wanted) => {
-  if (request.type === "vocabulary") return readByteVocabulary(request.path);
-  return request.type === "load" ? load(request.folder) : encode(request, wanted);
+  switch (request.type) {
+    case "load":
+      return load(request.folder);
+    case "vocabulary":
+      return readByteVocabulary(request.path);
+    case "text":
+      return inTurns(
+        encoder.encodeWithBos(encoder.controls.hideSpellings(wellFormed(request.text)), request.limit),
+        wanted,
+      );
+    case "encode":
+      return inTurns(encode(render(request.prompt, request.options), request), wanted);
+    case "continuations":
+      return inTurns(continueWith(request.texts, request), wanted);
+  }
 });
