@@ -3,6 +3,7 @@ set(CMAKE_OSX_DEPLOYMENT_TARGET 14.0 CACHE STRING "The oldest macOS that MLX run
 project(mlx_inference LANGUAGES CXX)
 
 set(MLX_ROOT "" CACHE PATH "The mlx folder of an unpacked wheel, as scripts/fetch-mlx.mjs makes it")
+set(XGRAMMAR_ROOT "" CACHE PATH "XGrammar's unpacked sdist, as scripts/fetch-xgrammar.mjs makes it")
 option(MI_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -35,6 +36,19 @@ if(NOT APPLE)
   target_link_options(mlx INTERFACE -Wl,--allow-shlib-undefined)
 endif()
 
+# XGrammar's own CMake file insists on link-time optimisation, and lets it print. cpp/grammar/grammar.cpp takes its messages.
+file(GLOB xgrammar_sources ${XGRAMMAR_ROOT}/cpp/*.cc ${XGRAMMAR_ROOT}/cpp/converter_ext/*.cc ${XGRAMMAR_ROOT}/cpp/support/*.cc)
+add_library(xgrammar STATIC ${xgrammar_sources})
+set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17)
+target_include_directories(xgrammar SYSTEM PUBLIC
+  ${XGRAMMAR_ROOT}/include ${XGRAMMAR_ROOT}/3rdparty/dlpack/include ${XGRAMMAR_ROOT}/3rdparty/picojson)
+target_compile_definitions(xgrammar PRIVATE XGRAMMAR_LOG_CUSTOMIZE=1 XGRAMMAR_ENABLE_CPPTRACE=0)
+target_compile_options(xgrammar PRIVATE -w ${XGRAMMAR_OPTIONS})
+# Only the parts that run for each token and each entry of the vocabulary are worth optimising.
+set(xgrammar_cold ${xgrammar_sources})
+list(FILTER xgrammar_cold INCLUDE REGEX "/(converter_ext/.*|lark_converter|compiled_grammar|testing)\\.cc$")
+set_source_files_properties(${xgrammar_cold} PROPERTIES COMPILE_OPTIONS -O0)
+
 add_library(cpu OBJECT)
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpp/cpu/*.cpp)
 target_sources(cpu PRIVATE ${cpu_sources})
@@ -47,7 +61,7 @@ add_library(core STATIC ${core_sources} $<TARGET_OBJECTS:cpu>)
 target_include_directories(core PUBLIC cpp)
 target_precompile_headers(core PRIVATE cpp/base/mlx.h cpp/base/error.h)
 find_package(Threads REQUIRED)
-target_link_libraries(core PUBLIC mlx Threads::Threads)
+target_link_libraries(core PUBLIC mlx xgrammar Threads::Threads)
 
 set_source_files_properties(cpp/speech/alignment.cpp cpp/speech/mel.cpp cpp/speech/vad.cpp
   PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)

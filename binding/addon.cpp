@@ -14,6 +14,8 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
          [](Info info) { unwrap<Channel>(info[0])->keep_alive(info.Env(), info[1].ToBoolean()); });
   define(exports, "release", [](Info info) { info[0].As<Napi::External<Handle>>().Data()->release(info.Env()); });
   define(exports, "shutDown", [](Info) { engine::shut_down(); });
+  define_decoding(exports);
+  define_grammars(exports);
   define_models(exports);
   define_sessions(exports);
   define_speech(exports);

@@ -6,6 +6,9 @@
 
 namespace mi::binding {
 
+void define_decoding(Napi::Object exports);
+void define_encoders(Napi::Object exports);
+void define_grammars(Napi::Object exports);
 void define_models(Napi::Object exports);
 void define_sessions(Napi::Object exports);
 void define_speech(Napi::Object exports);

@@ -1,6 +1,5 @@
 #include "binding/exports.h"
 #include "binding/loading.h"
-#include "engine/generation.h"
 #include "engine/load.h"
 #include "engine/system.h"
 #include "engine/thread.h"
@@ -28,22 +27,6 @@ Napi::Value from_model(Napi::Env env, const engine::LoadedModel& model) {
   object["contextLength"] = model.context_length;
   object["vocabSize"] = model.vocab_size;
   object["weightBytes"] = double(model.weight_bytes);
-  return object;
-}
-
-Napi::Value from_generation(Napi::Env env, const engine::GenerationProgress& progress) {
-  auto object = Napi::Object::New(env);
-  object["prefilled"] = progress.prefilled;
-  object["cached"] = progress.cached;
-  object["seconds"] = progress.seconds;
-  if (!progress.choice) return object;
-  object["token"] = progress.choice->token;
-  object["scores"] = to_array(env, progress.choice->scores, [&](const decode::Scored& scored) {
-    auto entry = Napi::Object::New(env);
-    entry["token"] = scored.token;
-    entry["logprob"] = scored.logprob;
-    return entry;
-  });
   return object;
 }
 
@@ -82,19 +65,6 @@ Folder to_described(const std::string& label, Napi::Value files) {
   return {label, {described.begin(), described.end()}};
 }
 
-decode::SamplerOptions to_sampler(Napi::Object spec) {
-  const auto real = [&](const char* key) { return number<float>(spec[key]); };
-  const auto bias = list(spec["logitBias"], [](Napi::Value entry) {
-    const auto pair = list(entry, number<double>);
-    return std::pair(uint32_t(pair.at(0)), float(pair.at(1)));
-  });
-  const Napi::Value logprobs = spec["logprobs"];
-  return {{real("temperature"), number<int>(spec["topK"]), real("topP"), real("minP")},
-          {real("repetitionPenalty"), real("presencePenalty"), real("frequencyPenalty"), bias},
-          uint64_t(number<int64_t>(spec["seed"])),
-          logprobs.IsUndefined() ? std::nullopt : std::optional(number<int>(logprobs))};
-}
-
 }  // namespace
 
 void define_models(Napi::Object exports) {
@@ -105,18 +75,6 @@ void define_models(Napi::Object exports) {
   });
 
   define_disposal<engine::Runner>(exports, "disposeModel");
-
-  define(exports, "generate", [](Info info) {
-    const Napi::Object spec = info[3].ToObject();
-    engine::GenerationSpec generation{elements<uint32_t>(spec["prompt"]),
-                                      number<int>(spec["maxTokens"]),
-                                      list(spec["stopTokens"], number<uint32_t>),
-                                      to_sampler(spec),
-                                      number<int>(spec["resumed"]),
-                                      list(spec["turnEnds"], number<uint32_t>)};
-    submit<engine::Runner>(info[2], std::make_shared<engine::Generation>(
-                                        std::move(generation), reporter(info, from_generation, to_undefined)));
-  });
 
   define(exports, "stats", [](Info info) {
     const engine::RunnerStats stats = unwrap<engine::Runner>(info[0])->stats();

@@ -2,6 +2,7 @@
 
 import { fetchMlx } from "./fetch-mlx.mjs";
 import { fetchSilero } from "./fetch-silero.mjs";
+import { fetchXGrammar } from "./fetch-xgrammar.mjs";
 import { bin, buildTargets, findCmake, findTool, run, WERROR } from "./tools.mjs";
 
 findCmake();
@@ -15,6 +16,7 @@ const backend = process.env.MLX_INFERENCE_BACKEND || (process.platform === "darw
 const mlx = fetchMlx(`${process.platform}-${process.arch}-${backend}`);
 fetchSilero();
 
-run([bin("cmake-js"), "configure", "--log-level=error", `--CDMLX_ROOT=${mlx}`, `--CDMI_WERROR=${WERROR}`]);
+const settings = [`--CDMLX_ROOT=${mlx}`, `--CDXGRAMMAR_ROOT=${fetchXGrammar()}`, `--CDMI_WERROR=${WERROR}`];
+run([bin("cmake-js"), "configure", "--log-level=error", ...settings]);
 buildTargets("build", ["mlx_inference", ...(process.argv.includes("--tests") ? ["core_tests"] : [])]);
 run([bin("tsc")]);

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { fetchMlx } from "./fetch-mlx.mjs";
+import { fetchXGrammar } from "./fetch-xgrammar.mjs";
 import { buildTargets, findCmake, root, run, WERROR } from "./tools.mjs";
 
 /**
@@ -12,7 +13,8 @@ import { buildTargets, findCmake, root, run, WERROR } from "./tools.mjs";
 export function buildApart(name, wheel, targets, variables) {
   const folder = join(root, ".cache", "cross", name);
   const mlx = fetchMlx(wheel);
-  const settings = { CMAKE_BUILD_TYPE: "Release", MLX_ROOT: mlx, MI_WERROR: WERROR, ...variables };
+  const roots = { MLX_ROOT: mlx, XGRAMMAR_ROOT: fetchXGrammar() };
+  const settings = { CMAKE_BUILD_TYPE: "Release", ...roots, MI_WERROR: WERROR, ...variables };
   run([...findCmake(), "-B", folder, ...Object.entries(settings).map(([key, value]) => `-D${key}=${value}`)]);
   buildTargets(folder, targets);
   return { folder, mlx };

@@ -5,9 +5,10 @@
 namespace mi {
 
 const char* name_of(Code code) {
-  constexpr const char* names[] = {"INVALID_ARGUMENT", "UNSUPPORTED",   "NOT_FOUND",  "INVALID_MODEL",
-                                   "CONTEXT_OVERFLOW", "OUT_OF_MEMORY", "QUEUE_FULL", "NON_FINITE",
-                                   "IO_FAILED",        "DISPOSED",      "INTERNAL"};
+  constexpr const char* names[] = {"INVALID_ARGUMENT", "UNSUPPORTED",    "NOT_FOUND",        "INVALID_MODEL",
+                                   "INVALID_SCHEMA",   "INVALID_OUTPUT", "CONTEXT_OVERFLOW", "OUT_OF_MEMORY",
+                                   "QUEUE_FULL",       "NON_FINITE",     "IO_FAILED",        "DISPOSED",
+                                   "INTERNAL"};
   return names[static_cast<int>(code)];
 }
 

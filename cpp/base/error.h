@@ -13,6 +13,8 @@ enum class Code {
   unsupported,
   not_found,
   invalid_model,
+  invalid_schema,
+  invalid_output,
   context_overflow,
   out_of_memory,
   queue_full,

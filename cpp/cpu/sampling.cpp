@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -84,6 +85,21 @@ uint32_t sample(const Kernels& kernels, std::span<const float> logits, const Sam
     point -= candidate.weight;
   }
   return 0;
+}
+
+void keep_only(const float* logits, const uint32_t* allowed, std::span<float> out) {
+  constexpr float kNever = -std::numeric_limits<float>::infinity();
+  for (size_t first = 0; first < out.size(); first += 32) {
+    const size_t count = std::min<size_t>(32, out.size() - first);
+    // Most words allow nearly all of their tokens, or nearly none.
+    const uint32_t word = allowed[first / 32];
+    const bool most = std::popcount(word) > 16;
+    most ? std::copy_n(logits + first, count, &out[first]) : std::fill_n(&out[first], count, kNever);
+    for (uint32_t rest = (most ? ~word : word) & ~0u >> (32 - count); rest; rest &= rest - 1) {
+      const size_t token = first + std::countr_zero(rest);
+      out[token] = most ? kNever : logits[token];
+    }
+  }
 }
 
 float log_sum_exp(const Kernels& kernels, std::span<const float> logits) {

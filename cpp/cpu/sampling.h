@@ -25,6 +25,9 @@ constexpr float kProbabilityUnit = 0x1p30f;
 // `uniform` is from 0 up to 1. The result is a valid index even if the logits are not finite.
 uint32_t sample(const Kernels& kernels, std::span<const float> logits, const Sampling& sampling, float uniform);
 
+// -Infinity in place of each logit whose bit is not set.
+void keep_only(const float* logits, const uint32_t* allowed, std::span<float> out);
+
 float log_sum_exp(const Kernels& kernels, std::span<const float> logits);
 
 // It is empty if it starts at or past its end.

@@ -26,10 +26,12 @@ Sampler::Sampler(const ops::Backend& backend, const SamplerOptions& options, std
   if (logprobs_) logprobs_ = std::min(*logprobs_, vocab);
 }
 
-Draw Sampler::draw(const mx::array& logits) {
-  mx::array filtered = logits;
-  for (const auto& filter : filters_) filtered = filter->apply(filtered);
-  const mx::array token = ops::sample(backend_, filtered, sampling_, ops::uniform_of(random_()));
+Draw Sampler::draw(const mx::array& logits, const Constraint* constraint) {
+  // The high bits pick the token, and the low ones are for the filters.
+  const uint64_t bits = random_();
+  mx::array filtered = constraint ? ops::only(backend_, logits, constraint->allowed().words()) : logits;
+  for (const auto& filter : filters_) filtered = filter->apply(filtered, ops::uniform_of(bits << 40));
+  const mx::array token = ops::sample(backend_, filtered, sampling_, ops::uniform_of(bits));
   for (const auto& filter : filters_) filter->record(token);
 
   std::vector<mx::array> arrays{token, ops::log_sum_exp(backend_, logits)};

@@ -3,6 +3,7 @@
 #include <optional>
 #include <random>
 
+#include "decode/constraint.h"
 #include "decode/filters.h"
 #include "ops/sampling.h"
 
@@ -52,8 +53,8 @@ class Sampler {
   Sampler(const ops::Backend& backend, const SamplerOptions& options, std::span<const uint32_t> prompt,
           std::span<const uint32_t> reply, int vocab);
 
-  // `logits` is float32 [1, vocab].
-  Draw draw(const mx::array& logits);
+  // `logits` is float32 [1, vocab]. A constraint must allow some token.
+  Draw draw(const mx::array& logits, const Constraint* constraint = nullptr);
 
  private:
   ops::Backend backend_;

@@ -11,14 +11,18 @@ namespace mi::engine {
 struct GenerationSpec {
   // Not empty.
   std::vector<uint32_t> prompt;
-  // At least 1.
   int max_tokens;
-  std::vector<uint32_t> stop_tokens = {};
+  decode::Rules rules = {};
   decode::SamplerOptions sampler = {};
   // How many of the last tokens of `prompt` an earlier run of this call drew.
   int resumed = 0;
   std::vector<uint32_t> turn_ends = {};
+  // Whether text that a grammar forces runs ahead.
+  bool fill = true;
 };
+
+// Checks the banned tokens. If there is a constraint, it also has to know of those that the logit bias bans.
+void complete_rules(GenerationSpec& spec, int vocab);
 
 struct GenerationProgress {
   // Tokens of the prompt that are done, and those of them that did not have to run.
@@ -29,20 +33,44 @@ struct GenerationProgress {
   double seconds;
 };
 
-using GenerationListener = Listener<GenerationProgress, Nothing>;
+// Makes a request's reports, which do not go back when it is computed again.
+class PrefillClock {
+ public:
+  void start(int prompt_length);
+  void begin(int cache_length);
+  GenerationProgress progress(int cache_length, std::optional<decode::Choice> choice);
+
+ private:
+  int prompt_length_ = 0, prefilled_ = 0;
+  std::optional<int> cached_;
+  std::chrono::steady_clock::time_point started_;
+};
+
+struct GenerationEnd {
+  // The grammars let nothing more follow, so there was no stop token.
+  bool exhausted;
+  // Tokens that needed no step of their own.
+  int filled;
+};
+
+using GenerationListener = Listener<GenerationProgress, GenerationEnd>;
 
 // Runs a prompt, and then feeds each drawn token back.
+//
+// Forced text runs in the same step as the token before it, as a draft. Every token is still drawn from its own logits,
+// and the draft counts only as far as the draws agree with it. So it never changes where the model would split the
+// text.
 class Generation : public Request {
  public:
   Generation(GenerationSpec spec, std::shared_ptr<GenerationListener> listener);
 
   void start(const Setting& setting) override;
-  void begin() override;
+  void begin() override { clock_.begin(cache().length()); }
   cache::KvCache& cache() override { return *sequence_.cache; }
-  int ready_tokens() const override { return length_ < max_length_ ? left() : 0; }
+  int ready_tokens() const override { return length_ < max_length_ && !waits_ ? left() + int(draft_.size()) : 0; }
   bool decoding() const override { return last_ && left() == 1; }
   mx::array tokens(int count) const override;
-  int logits_wanted(int count) const override { return count == left(); }
+  int logits_wanted(int count) const override { return std::max(0, count + 1 - left()); }
   Readback advance(int count, const std::optional<mx::array>& logits) override;
 
   cache::Sequence* sequence() override { return &sequence_; }
@@ -56,8 +84,12 @@ class Generation : public Request {
   int left() const { return length_ - sequence_.cache->length(); }
   // With an empty cache, and forgetting any token that the host has not accepted.
   void start_from_known(std::shared_ptr<const ops::KvPlan> plan);
-  void report_progress(std::optional<decode::Choice> choice);
-  void accept(decode::Choice choice);
+  decode::Draw draw(const mx::array& logits, int row);
+  // `first` was drawn from the first row. The other rows follow the tokens of the draft.
+  void accept(const decode::Draw& first, const mx::array& logits, std::span<const uint32_t> draft);
+  // Ends the request if no token can follow.
+  void end_if_due(bool stopped);
+  void guess_ahead();
 
   GenerationSpec spec_;
   std::shared_ptr<GenerationListener> listener_;
@@ -65,11 +97,15 @@ class Generation : public Request {
   // The prompt, and the tokens that the host has seen.
   cache::Sequence sequence_;
   // `length_` also counts a last token that only the device has.
-  int prompt_length_, length_, max_length_, prefilled_ = 0;
-  std::optional<int> cached_;
+  int prompt_length_, length_, max_length_, filled_ = 0;
   std::optional<decode::Sampler> sampler_;
+  std::optional<decode::Constraint> constraint_;
   std::optional<mx::array> last_;
-  std::chrono::steady_clock::time_point started_;
+  // A guess at the tokens after those of `sequence_`.
+  std::vector<uint32_t> draft_;
+  // The next step depends on what the host makes of the last.
+  bool waits_ = false;
+  PrefillClock clock_;
 };
 
 }  // namespace mi::engine

@@ -25,7 +25,13 @@ struct Setting {
   bool can_widen(const cache::KvCache& cache) const { return wide_plan && cache.plan() != wide_plan; }
 };
 
-// One row of the batch. The runner calls `start` once, and then for each step the four from `tokens` to `advance`.
+// The next `count` tokens of a step go into `cache`.
+struct Share {
+  cache::KvCache* cache;
+  int count;
+};
+
+// One row of the batch. The runner calls `start` once, and then for each step the five from `tokens` to `advance`.
 class Request {
  public:
   virtual ~Request() = default;
@@ -34,6 +40,8 @@ class Request {
   // Before its first step, and again after each pause.
   virtual void begin() {}
   virtual cache::KvCache& cache() = 0;
+  // Empties it, and any others that the request has.
+  virtual void forget() { cache().clear(); }
   virtual int ready_tokens() const = 0;
   virtual bool decoding() const = 0;
 
@@ -41,9 +49,12 @@ class Request {
   virtual mx::array tokens(int count) const = 0;
   // How many of the last of them need logits.
   virtual int logits_wanted(int count) const = 0;
+  // Where they go, in order.
+  virtual std::vector<Share> shares(int count) { return {{&cache(), count}}; }
   // The cache now counts them. Adds whatever else the model must know of them: their segment is the batch's last.
   virtual void describe(models::Batch&) {}
-  // They have been queued. `logits` is [wanted, vocab], or absent if none were.
+  // They have been queued, and every earlier step has been delivered. `logits` is [wanted, vocab], or absent if none
+  // were.
   virtual Readback advance(int count, const std::optional<mx::array>& logits) = 0;
 
   // If its cache follows from its tokens alone. Until a step, the runner may then clear that cache, or fill it with up

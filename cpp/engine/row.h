@@ -25,6 +25,8 @@ struct Row {
   bool starved = false;
   // It takes part in the next step.
   bool ready = false;
+  // The tokens that it has room for in that step.
+  int room = 0;
 
   // The lengths at which a cache with windows is yet to be kept.
   std::vector<int> snapshots = {};

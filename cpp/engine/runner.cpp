@@ -150,7 +150,7 @@ void Runner::run_step() {
   for (const auto& row : rows_) {
     Request& request = *row->request;
     const double attention = kAttentionCost * shape.work_per_position * request.cache().length();
-    demands.push_back({is_ready(*row, wide_turn_) ? request.ready_tokens() : 0, request.decoding(),
+    demands.push_back({is_ready(*row, wide_turn_) ? std::min(request.ready_tokens(), row->room) : 0, request.decoding(),
                        shape.work_per_token + attention});
   }
   const std::vector<int> granted = plan_step(demands, {backend.max_step_tokens(), pacer_.work()},
@@ -168,8 +168,9 @@ void Runner::run_step() {
 
   const auto started = std::chrono::steady_clock::now();
   try {
-    if (!step.empty()) step.launch(*model_);
+    if (!step.empty()) step.launch(*model_, !in_flight_.empty());
     collect(std::exchange(in_flight_, {}));
+    step.choose();
   } catch (...) {
     // MLX may report one step's error in the other.
     step.abandon(Error::current());
@@ -199,7 +200,7 @@ void Runner::recover(const Error& error) {
   std::exchange(in_flight_, {}).abandon(error);
   for (const auto& row : rows_) {
     if (!row->request->sequence()) continue;
-    row->request->cache().clear();
+    row->request->forget();
     row->running = false;
   }
   while (release(ops::Spare::prefixes) || release(ops::Spare::sessions)) {

@@ -9,6 +9,10 @@ namespace {
 // Runners whose last turn ran a step, and which may therefore free memory. Only the engine thread touches it.
 int stepping_runners = 0;
 
+std::vector<Share> shares_of(Request& request) {
+  return request.ended() || !request.ready_tokens() ? std::vector<Share>() : request.shares(request.ready_tokens());
+}
+
 }  // namespace
 
 void Runner::set_stepping(bool stepping) {
@@ -57,15 +61,19 @@ void Runner::find_prefixes() {
 bool Runner::make_room(size_t index) {
   Request& request = *rows_[index]->request;
   ops::Budget& budget = *setup_.plan->budget;
-  const auto needs = [&]() -> size_t {
-    return request.ended() || !request.ready_tokens() ? 0 : request.cache().needs(request.ready_tokens());
+  const auto needs = [&] {
+    size_t bytes = 0;
+    for (const auto [cache, count] : shares_of(request)) bytes += cache->needs(count);
+    return bytes;
   };
   if (budget.make_room(needs)) return true;
 
   // The host must have seen a row's last token before the row can be computed again.
   collect(std::exchange(in_flight_, {}));
   // A contiguous cache that cannot be copied to grow may still fit if it starts afresh.
-  const bool restarts = index == 0 && setup_.plan->layout == ops::KvLayout::contiguous && request.sequence();
+  const std::vector<Share> shares = shares_of(request);
+  const bool restarts = index == 0 && setup_.plan->layout == ops::KvLayout::contiguous && request.sequence() &&
+                        !shares.empty() && shares[0].cache == &request.cache();
   for (size_t victim = rows_.size(); !budget.make_room(needs);) {
     if (victim-- == index + !restarts) {
       const bool hopeless = index == 0 && (budget.passes_limit(needs()) || stepping_runners == int(stepping_));
@@ -80,7 +88,7 @@ bool Runner::make_room(size_t index) {
     paused.running = false;
     paused.fetch = nullptr;
     if (paused.request->sequence() || paused.request->ended()) {
-      paused.request->cache().clear();
+      paused.request->forget();
     } else if (paused.request->cache().length()) {
       paused.request->abandon(
           {Code::out_of_memory,
@@ -106,7 +114,8 @@ void Runner::prepare_rows() {
       row.ready = !row.starved && !request.ended();
       starved |= row.starved;
       if (!row.ready) continue;
-      if (request.ready_tokens()) request.cache().reserve(request.ready_tokens());
+      for (const auto [cache, count] : shares_of(request)) cache->reserve(count);
+      row.room = request.ready_tokens();
       if (!std::exchange(row.running, true)) request.begin();
     } catch (...) {
       const Error error = Error::current();

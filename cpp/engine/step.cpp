@@ -9,35 +9,45 @@ void Step::add(std::shared_ptr<Row> row, int count) {
   counts_.push_back(count);
 }
 
-void Step::launch(const models::LanguageModel& model) {
+void Step::launch(const models::LanguageModel& model, bool at_once) {
   models::Batch batch;
   batch.observe = trace_layers();
   std::vector<mx::array> tokens;
-  std::vector<int> wanted;
   uint32_t end = 0;
   for (size_t i = 0; i < rows_.size(); ++i) {
     Request& request = *rows_[i]->request;
     tokens.push_back(request.tokens(counts_[i]));
-    wanted.push_back(request.logits_wanted(counts_[i]));
-    batch.segments.push_back(request.cache().extend(counts_[i]));
+    wanted_.push_back(request.logits_wanted(counts_[i]));
+    for (const auto [cache, count] : request.shares(counts_[i])) batch.segments.push_back(cache->extend(count));
     request.describe(batch);
     end += counts_[i];
-    for (uint32_t token = end - wanted[i]; token < end; ++token) batch.wanted.push_back(token);
+    for (uint32_t token = end - wanted_[i]; token < end; ++token) batch.wanted.push_back(token);
   }
   const bool any_logits = !batch.wanted.empty();
   // Something must be evaluated for the caches to fill.
   if (!any_logits) batch.wanted.push_back(end - 1);
 
-  const mx::Dtype dtype = rows_[0]->request->cache().plan()->backend.dtype;
-  const mx::array hidden = model.forward(mx::astype(model.embed(mx::concatenate(std::move(tokens), 0)), dtype), batch);
-  const mx::array last = any_logits ? model.logits(hidden) : hidden;
-  if (!any_logits) outputs_.push_back(last);
-  if (any_logits && batch.observe) batch.observe("logits", last);
+  plan_ = rows_[0]->request->cache().plan();
+  const mx::array embedded = mx::astype(model.embed(mx::concatenate(std::move(tokens), 0)), plan_->backend.dtype);
+  const mx::array hidden = model.forward(embedded, batch);
+  result_ = any_logits ? model.logits(hidden) : hidden;
+  if (any_logits && batch.observe) batch.observe("logits", *result_);
+  if (at_once) mx::async_eval(*result_);
+}
 
+void Step::choose() {
+  if (empty()) return;
+  outputs_.push_back(*result_);
   int first = 0;
-  for (size_t i = 0; i < rows_.size(); first += wanted[i++]) {
-    const auto logits = wanted[i] ? std::optional(ops::rows_of(last, first, wanted[i])) : std::nullopt;
-    Readback readback = rows_[i]->request->advance(counts_[i], logits);
+  for (size_t i = 0; i < rows_.size(); first += wanted_[i++]) {
+    Request& request = *rows_[i]->request;
+    // The step before may have ended it, or made it start again with a wider cache.
+    if (request.ended() || request.cache().plan() != plan_) {
+      deliveries_.push_back([] {});
+      continue;
+    }
+    const auto logits = wanted_[i] ? std::optional(ops::rows_of(*result_, first, wanted_[i])) : std::nullopt;
+    Readback readback = request.advance(counts_[i], logits);
     outputs_.insert(outputs_.end(), readback.arrays.begin(), readback.arrays.end());
     deliveries_.push_back(std::move(readback.deliver));
   }

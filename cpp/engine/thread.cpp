@@ -113,6 +113,11 @@ Thread& io_thread() {
   return *instance;
 }
 
+Thread& grammar_thread() {
+  static Thread* instance = new Thread(false);
+  return *instance;
+}
+
 }  // namespace
 
 void post(std::function<void()> task) { thread().post(std::move(task)); }
@@ -125,9 +130,12 @@ void post_io(Urgency urgency, std::function<void()> task) {
   io_thread().post(std::move(task), urgency == Urgency::awaited);
 }
 
+void post_grammar(std::function<void()> task) { grammar_thread().post(std::move(task)); }
+
 void shut_down() {
   thread().stop();
   io_thread().stop();
+  grammar_thread().stop();
 }
 
 }  // namespace mi::engine

@@ -22,6 +22,9 @@ enum class Urgency { awaited, background };
 // must not touch MLX, nor be the last to hold an array.
 void post_io(Urgency urgency, std::function<void()> task);
 
+// Runs `task` on the thread that compiles grammars. It must not touch MLX either.
+void post_grammar(std::function<void()> task);
+
 // Lets the running tasks end, drops the others, and joins every thread. Later tasks are dropped too. It is called at
 // exit, but by then other exit handlers may have torn down parts of MLX, so a host should call it sooner if it can.
 void shut_down();

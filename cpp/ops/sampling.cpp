@@ -74,6 +74,19 @@ mx::array sample(const Backend& backend, const mx::array& logits, const Sampling
                     })[0];
 }
 
+mx::array only(const Backend& backend, const mx::array& logits, std::span<const uint32_t> allowed) {
+  const mx::array words(allowed.begin(), {int(allowed.size()), 1}, mx::uint32);
+  if (backend.plain) {
+    const mx::array bits = mx::bitwise_and(mx::right_shift(words, mx::arange(32.0, mx::uint32)), mx::array(1u));
+    return mx::where(mx::slice(mx::reshape(bits, {1, -1}), {0, 0}, logits.shape()), logits,
+                     mx::array(-std::numeric_limits<float>::infinity()));
+  }
+  return run_on_cpu("Only", {logits, words}, {logits.shape()}, mx::float32,
+                    [count = logits.size()](const Buffers& buffers) {
+                      cpu::keep_only(buffers.in(0), buffers.in<uint32_t>(1), {buffers.out(), count});
+                    })[0];
+}
+
 mx::array log_sum_exp(const Backend& backend, const mx::array& logits) {
   if (backend.plain) return mx::logsumexp(logits, -1);
   const int rows = logits.shape(0);
@@ -107,15 +120,7 @@ mx::array top_tokens(const Backend& backend, const mx::array& logits, int count)
                         cpu::top_indices({buffers.in(0), size}, {buffers.out<uint32_t>(), count});
                       })[0];
   }
-  // MLX's partition sorts the whole row on a GPU.
-  const mx::array ids = mx::arange(double(logits.size()), mx::uint32);
-  mx::array rest = mx::flatten(logits);
-  std::vector<mx::array> best;
-  for (int i = 0; i < count; ++i) {
-    best.push_back(plain_sample(rest, {}, 0));
-    rest = mx::where(mx::equal(ids, best.back()), mx::array(-std::numeric_limits<float>::infinity()), rest);
-  }
-  return mx::concatenate(std::move(best), 0);
+  return mx::contiguous(mx::slice(mx::argsort(mx::negative(mx::flatten(logits)), 0), {0}, {count}));
 }
 
 }  // namespace mi::ops

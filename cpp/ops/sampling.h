@@ -15,6 +15,9 @@ inline float uniform_of(uint64_t bits) { return float(bits >> 40) * 0x1p-24f; }
 // [1, vocab] to a uint32 [1], which is in range even if the logits are not finite. `uniform` is from 0 up to 1.
 mx::array sample(const Backend& backend, const mx::array& logits, const Sampling& sampling, float uniform);
 
+// [1, vocab], with -Infinity for each token whose bit is not set. The first is the low bit of the first word.
+mx::array only(const Backend& backend, const mx::array& logits, std::span<const uint32_t> allowed);
+
 // [rows, vocab] to [rows]. It is not finite for a row that holds NaN or +Infinity.
 mx::array log_sum_exp(const Backend& backend, const mx::array& logits);
 

@@ -34,7 +34,7 @@ class Collector : public engine::Listener<Progress, Result> {
   std::promise<Result> promise_;
 };
 
-struct Reply : Collector<engine::GenerationProgress, engine::Nothing> {
+struct Reply : Collector<engine::GenerationProgress, engine::GenerationEnd> {
   std::vector<uint32_t> tokens() {
     wait();
     return drawn();

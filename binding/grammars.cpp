@@ -1,0 +1,43 @@
+#include "engine/grammars.h"
+
+#include "binding/exports.h"
+#include "binding/values.h"
+#include "grammar/grammar.h"
+
+namespace mi::binding {
+namespace {
+
+using Info = const Napi::CallbackInfo&;
+
+template <class T>
+Napi::Value from_object(Napi::Env env, const std::shared_ptr<T>& object) {
+  return wrap(env, object);
+}
+
+Napi::Value from_text(Napi::Env env, const std::string& text) { return Napi::String::New(env, text); }
+
+}  // namespace
+
+void define_grammars(Napi::Object exports) {
+  define(exports, "openVocabulary", [](Info info) {
+    const Napi::Object spec = info[2].ToObject();
+    engine::run_grammar_job(
+        reporter(info, to_undefined, from_object<grammar::Vocabulary>),
+        [bytes = elements<uint8_t>(spec["bytes"]), offsets = elements<uint32_t>(spec["offsets"]),
+         size = number<int>(spec["size"])] { return std::make_shared<grammar::Vocabulary>(bytes, offsets, size); });
+  });
+
+  define(exports, "compileGrammar", [](Info info) {
+    engine::run_grammar_job(reporter(info, to_undefined, from_object<grammar::Grammar>),
+                            [vocabulary = unwrap<grammar::Vocabulary>(info[2]), tag = text(info[3])] {
+                              return std::make_shared<grammar::Grammar>(vocabulary->compile(tag));
+                            });
+  });
+
+  define(exports, "convertSchema", [](Info info) {
+    engine::run_grammar_job(reporter(info, to_undefined, from_text),
+                            [schema = text(info[2])] { return grammar::ebnf_of_schema(schema); });
+  });
+}
+
+}  // namespace mi::binding
