@@ -1,3 +1,4 @@
+import { contains, filterList, type Tests } from "./list-filters.js";
 import { dumps, equal, str, strftime, strip, type Value } from "./python.js";
 
 /** The fields of the library's syntax nodes that are read here. */
@@ -18,11 +19,13 @@ interface Node {
   object: Node;
   property: Node;
   computed: boolean;
+  iterable: Node;
   /** Ours: this block is the body of a loop. */
   iteration?: boolean;
 }
 
 interface Scope {
+  tests: Tests;
   set(name: string, value: unknown): Value;
   setVariable(name: string, value: Value): Value;
 }
@@ -41,7 +44,8 @@ export class TemplateRefusal extends Error {}
 
 const MAX_RANGE = 100_000;
 const SILENT = new Set(["Set", "Macro", "Comment"]);
-const STRIPS = new Set<unknown>(["strip", "lstrip", "rstrip"]);
+const STRIPS = new Set(["strip", "lstrip", "rstrip"]);
+const DICT_METHODS = new Set(["items", "keys", "values", "get"]);
 
 const wrap = (value: unknown) => new Environment().set("value", value);
 const evaluated = (value: Value) => ({ type: "Evaluated", value }) as Node;
@@ -57,7 +61,8 @@ const GLOBALS = {
     throw new TemplateRefusal(message);
   },
   strftime_now: (format: string) => strftime(format, new Date()),
-  dict: (fields: Map<string, Value> = new Map()) => Object.fromEntries([...fields].map(([k, v]) => [k, unwrap(v)])),
+  dict: (...maps: Map<string, Value>[]) =>
+    Object.fromEntries(maps.flatMap((map) => [...map].map(([k, v]) => [k, unwrap(v)]))),
   range(first: number, second?: number, step = 1) {
     const [start, stop] = second === undefined ? [0, first] : [first, second];
     const length = Math.ceil((stop - start) / step);
@@ -84,7 +89,9 @@ class PythonInterpreter extends Interpreter {
       case "Program":
         return wrap(this.#block(node, scope));
       case "For":
-        return wrap(str(super.evaluate(node, scope)) + this.#takeInterrupted());
+        return this.#loop(node, scope);
+      case "MemberExpression":
+        return this.#member(node, scope);
       case "BinaryExpression":
         return this.#binary(node, scope);
       case "FilterExpression":
@@ -104,6 +111,22 @@ class PythonInterpreter extends Interpreter {
     const text = this.#interrupted;
     this.#interrupted = "";
     return text;
+  }
+
+  #loop(node: Node, scope: Scope): Value {
+    let { iterable } = node;
+    if (iterable.type !== "SelectExpression") {
+      const items = this.evaluate(iterable, scope);
+      iterable = evaluated(items.type === "UndefinedValue" ? wrap([]) : items);
+    }
+    return wrap(str(super.evaluate({ ...node, iterable }, scope)) + this.#takeInterrupted());
+  }
+
+  #member(node: Node, scope: Scope): Value {
+    if (!node.computed || node.property.type === "SliceExpression") return super.evaluate(node, scope);
+    const [object, key] = [this.evaluate(node.object, scope), this.evaluate(node.property, scope)];
+    if (object.value instanceof Map && typeof key.value !== "string") return wrap(undefined);
+    return super.evaluate({ ...node, object: evaluated(object), property: evaluated(key) }, scope);
   }
 
   #block(block: Node, scope: Scope): string {
@@ -128,7 +151,7 @@ class PythonInterpreter extends Interpreter {
     if (operator === "==" || operator === "!=") return wrap(equal(left, right) === (operator === "=="));
     if (operator === "~") return wrap(str(left) + str(right));
     if ((operator === "in" || operator === "not in") && Array.isArray(right.value)) {
-      return wrap(right.value.some((item) => equal(left, item)) === (operator === "in"));
+      return wrap(contains(right.value, left) === (operator === "in"));
     }
     if (operator === "*" && typeof left.value === "string" && typeof right.value === "number") {
       return wrap(left.value.repeat(Math.max(0, right.value)));
@@ -139,13 +162,24 @@ class PythonInterpreter extends Interpreter {
   #filter(node: Node, scope: Scope): Value {
     const operand = this.evaluate(node.operand, scope);
     const { callee = node.filter, args = [] } = node.filter;
-    const argument = (index: number, name: string) => {
+    const argumentAt = (index: number, name: string) => {
       const named = args.find((arg) => arg.key?.value === name)?.value as Node | undefined;
-      return unwrap(this.evaluate(named ?? (args[index]?.key ? undefined : args[index]), scope)) ?? undefined;
+      return this.evaluate(named ?? (args[index]?.key ? undefined : args[index]), scope);
     };
+    const argument = (index: number, name: string) => unwrap(argumentAt(index, name)) ?? undefined;
+    const { value } = operand;
+    const filtered = Array.isArray(value) && filterList(callee.value as string, value, argumentAt, scope.tests);
+    if (filtered) return Array.isArray(filtered) ? Object.assign(wrap([]), { value: filtered }) : filtered;
     switch (callee.value) {
       case "string":
         return wrap(str(operand));
+      case "upper":
+        return wrap(str(operand).toUpperCase());
+      case "lower":
+        return wrap(str(operand).toLowerCase());
+      case "items":
+        if (operand.type === "UndefinedValue") return wrap([]);
+        break;
       case "trim":
         return wrap(strip(str(operand), "strip", argument(0, "chars") as string | undefined));
       case "length":
@@ -168,10 +202,13 @@ class PythonInterpreter extends Interpreter {
 
   #call(node: Node, scope: Scope): Value {
     const { callee, args } = node;
-    if (callee.type !== "MemberExpression" || callee.computed || !STRIPS.has(callee.property.value)) {
-      return super.evaluate(node, scope);
+    const method = callee.type === "MemberExpression" && !callee.computed ? (callee.property.value as string) : "";
+    if (DICT_METHODS.has(method)) {
+      // The library would find a key of that name first, such as a tool's parameter "items".
+      const { builtins } = this.evaluate(callee.object, scope) as Value & { builtins: Map<string, Value> };
+      return super.evaluate({ ...node, callee: evaluated(builtins.get(method) ?? wrap(undefined)) }, scope);
     }
-    const method = callee.property.value as string;
+    if (!STRIPS.has(method)) return super.evaluate(node, scope);
     const text = this.evaluate(callee.object, scope).value;
     if (typeof text !== "string") throw new Error(`${method}() was called on something that is not a string`);
     return wrap(strip(text, method, this.evaluate(args[0], scope).value as string | undefined));

@@ -19,7 +19,7 @@ export function reasoningVariables(
     throw new InferenceError("UNSUPPORTED", `${message} Leave it out, or set reasoning.maxTokens instead.`);
   }
   const variables = {
-    ...(enabled !== undefined && traits?.toggle && { [traits.toggle]: enabled }),
+    ...(enabled !== undefined && traits?.toggle && { [traits.toggle.name]: traits.toggle[enabled ? "on" : "off"] }),
     ...(effort !== undefined && { reasoning_effort: effort }),
   };
   for (const [name, value] of Object.entries(variables)) {

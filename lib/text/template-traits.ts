@@ -6,9 +6,16 @@ import { type ReasoningMarkers, reasoningMarkersOf } from "../dialects/reasoning
 /** Renders with a generation prompt, unless `variables` say otherwise. Undefined if the template fails. */
 export type Probe = (messages: Turn[], variables?: Record<string, unknown>) => string | undefined;
 
+/** A variable that switches thinking on and off. */
+type Toggle = { name: string; on: unknown; off: unknown };
+
 const MARK = "Qz7Probe";
 const USER: Turn = { role: "user", content: "Hi" };
-const SWITCHES = ["enable_thinking", "thinking"];
+const TOGGLES: Toggle[] = [
+  { name: "enable_thinking", on: true, off: false },
+  { name: "thinking", on: true, off: false },
+  { name: "reasoning_effort", on: "high", off: "none" },
+];
 const EFFORTS = ["low", "medium", "high"];
 
 function toolsNamed(name: string, description: string | undefined) {
@@ -36,8 +43,7 @@ export function showsSystem(probe: Probe): boolean {
 
 export interface ReasoningTraits {
   markers: ReasoningMarkers;
-  /** The variable that switches thinking on and off. */
-  toggle: string | undefined;
+  toggle: Toggle | undefined;
   /** The values of `reasoning_effort` that it takes. */
   efforts: string[];
 }
@@ -46,14 +52,19 @@ export interface ReasoningTraits {
 export function reasoningTraits(source: string, probe: Probe): ReasoningTraits | undefined {
   const usual = reasoningMarkersOf(source);
   if (!usual) return undefined;
-  const toggle = SWITCHES.find(
-    (name) => source.includes(name) && probe([USER], { [name]: true }) !== probe([USER], { [name]: false }),
-  );
-  const on = toggle ? { [toggle]: true } : {};
-  const prompts = source.includes("reasoning_effort")
-    ? EFFORTS.map((effort) => probe([USER], { ...on, reasoning_effort: effort }))
-    : [];
-  const efforts = new Set(prompts).size > 1 ? EFFORTS.filter((_, index) => prompts[index] !== undefined) : [];
+  const toggle = TOGGLES.find(({ name, on, off }) => {
+    // Some templates print whatever effort they are given.
+    if (!source.includes(name) || (off && !new RegExp(`['"]${off}['"]`).test(source))) return false;
+    const [thinking, silent] = [on, off].map((value) => probe([USER], { [name]: value }));
+    return thinking !== undefined && silent !== undefined && thinking !== silent;
+  });
+  const on = toggle ? { [toggle.name]: toggle.on } : {};
+  const withEffort = (effort: string) => probe([USER], { ...on, reasoning_effort: effort });
+  // An effort counts unless it is treated as nonsense is, which a template may do with its default too.
+  const efforts = (source.includes("reasoning_effort") ? EFFORTS : []).filter((effort) => {
+    const text = withEffort(effort);
+    return text !== undefined && (text !== withEffort(MARK) || new RegExp(`\\b${effort}\\b`, "i").test(text));
+  });
 
   const prompt = probe([USER], on) ?? "";
   const reply = { role: "assistant", content: MARK, reasoning_content: "Hm.", thinking: "Hm." };

@@ -78,6 +78,10 @@ SNIPPETS = [
     "{% for i in range(5) %}a{% if i == 1 %}b{% continue %}{% elif i == 3 %}c{% break %}{% endif %}{{ i }}{% endfor %}.",
     "{% for i in range(3, 0, -1) %}{{ i }}{% continue %}{% endfor %}{% for i in [] %}{% else %}none{% endfor %}",
     "{% macro m(x) %}<{{ x }}{{ kwargs }}>{% endmacro %}{{ m(1, y=2) }}{% set s %} {{ m(2) }}{% endset %}{{ s | trim }}",
+    "{{ data.b | upper }} {{ no | upper }} {{ 'É' | lower }} {{ data[no] is defined }} {{ dict(data, a=1, c=2) }}",
+    "{% for x in no %}x{% endfor %}{% for k, v in no | items %}x{% endfor %}{{ [2, 1, 3] | min }}{{ ['a', 'B'] | max }}",
+    "{{ data.keys() | reject('in', ['Z']) | list }} {{ data.b | select('none') | list }} {{ ['a', 'A'] | unique | list }}",
+    "{% set d = {'items': 1, 'get': 2} %}{% for k, v in d.items() %}{{ k }}{{ d.get(k) }}{% endfor %}{{ d['items'] }}",
     "  {% if true %}\r\n  a\r\n  {# note #}\r\n  {% endif %}\r\nb\r\n",
 ]
 

@@ -7,12 +7,21 @@ const CALLS = "[TOOL_CALLS]";
 const shortId = (id: string) =>
   /^[a-z\d]{9}$/i.test(id) ? id : createHash("sha256").update(id).digest("hex").slice(0, 9);
 
-const adapt = (turns: Turn[]) =>
+const withShortIds = (turns: Turn[]) =>
   turns.map((turn) => ({
     ...turn,
     ...(turn.tool_calls && { tool_calls: turn.tool_calls.map((call) => ({ ...call, id: shortId(call.id) })) }),
     ...(turn.tool_call_id !== undefined && { tool_call_id: shortId(turn.tool_call_id) }),
   }));
+
+/** The older templates show the system message in the last message, and only if that is a user's. */
+function keepingSystem(turns: Turn[], template: string): Turn[] {
+  const [system, ...rest] = turns;
+  const at = rest.findLastIndex(({ role }) => role === "user");
+  const user = rest[at];
+  const lost = system?.role === "system" && at < rest.length - 1 && template.includes("loop.last and system_message");
+  return lost && user ? rest.with(at, { ...user, content: `${system.content}\n\n${user.content}` }) : turns;
+}
 
 export const mistral: CallFormat = {
   name: "mistral",
@@ -24,7 +33,7 @@ export const mistral: CallFormat = {
   syntax: { kind: "json" },
   tail: "",
   close: "",
-  adapt,
+  adapt: withShortIds,
 };
 
 /** Up to Mistral Small 3.1. SentencePiece models put a space before the list. */
@@ -38,5 +47,5 @@ export const mistralList: CallFormat = {
   syntax: { kind: "json" },
   tail: "}",
   close: "]",
-  adapt,
+  adapt: (turns, template) => withShortIds(keepingSystem(turns, template)),
 };
