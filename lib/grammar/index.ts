@@ -1,43 +1,78 @@
-import { unsupported } from "../checks.js";
-import { runJob } from "../native.js";
+import { setImmediate } from "node:timers/promises";
+import type { JsonSchema } from "./check-schema.js";
 import type { ArgumentSyntax, Format } from "./format.js";
+import { parseGbnf } from "./gbnf.js";
+import { Budget, refusal } from "./limits.js";
 import type { CheckedConstraints } from "./options.js";
-import type { JsonSchema } from "./schema.js";
+import { constraintIdentity } from "./options.js";
+import { type Rule, Rules } from "./rules.js";
+import { argumentsGrammar, schemaGrammar } from "./schema/index.js";
+import { automaton } from "./text/automaton.js";
+import { emitAutomaton, NOTHING, plainly } from "./text/emit.js";
+import { regexMachine } from "./text/regex.js";
 
+export { type CheckedSchema, checkSchema, type JsonSchema, type Schema } from "./check-schema.js";
 export type { ArgumentSyntax, Format } from "./format.js";
 export type { CheckedConstraints, ConstraintOptions } from "./options.js";
 export { checkConstraints, constraintIdentity, constraintRules } from "./options.js";
-export { type CheckedSchema, checkSchema, type JsonSchema, type Schema } from "./schema.js";
+export { readQuoted, readTagged } from "./read-arguments.js";
 
-async function jsonFormat(schema: JsonSchema, signal: AbortSignal | undefined): Promise<Format> {
-  const grammar = await runJob<string>((addon, address) => addon.convertSchema(...address, JSON.stringify(schema)), {
-    signal,
-  });
+const CACHE_CHARACTERS = 8_000_000;
+/** The least recently used comes first. */
+const cache = new Map<string, string>();
+let cached = 0;
+let lastTurn: Promise<unknown> = Promise.resolve();
+
+async function derive(
+  identity: unknown,
+  name: string,
+  signal: AbortSignal | undefined,
+  make: (rules: Rules) => string,
+): Promise<Format> {
+  const key = JSON.stringify(identity);
+  if (!cache.has(key)) {
+    // One in each turn of the event loop, however many calls or tools come at once.
+    lastTurn = lastTurn.then(() => setImmediate());
+    await lastTurn;
+  }
+  signal?.throwIfAborted();
+  const grammar = cache.get(key) ?? make(new Rules(new Budget(name)));
+  if (!cache.delete(key)) cached += key.length + grammar.length;
+  cache.set(key, grammar);
+  for (const [oldKey, old] of cache) {
+    if (cached <= CACHE_CHARACTERS) break;
+    cache.delete(oldKey);
+    cached -= oldKey.length + old.length;
+  }
   return { type: "grammar", grammar };
 }
 
-export async function answerFormat(options: CheckedConstraints, signal?: AbortSignal): Promise<Format | undefined> {
-  if (options.schema) return jsonFormat(options.schema.json, signal);
-  if (options.regex) throw unsupported("regex");
-  if (options.grammar) return { type: "grammar", grammar: options.grammar };
-  return options.choices && { type: "or", elements: options.choices.map((value) => ({ type: "const_string", value })) };
+function textRule(rules: Rules, { regex, grammar, choices = [] }: CheckedConstraints): Rule {
+  if (grammar !== undefined) return parseGbnf(grammar, rules);
+  if (!regex) return rules.add([...new Set(choices)].map((choice) => (choice ? [rules.text(choice)] : [])));
+  const states = automaton(regexMachine(regex, true, rules.budget), rules.budget);
+  return emitAutomaton(rules, states, { char: plainly(rules), end: [], follow: NOTHING });
 }
 
-/** `name` is what errors call the schema. */
-export async function argumentsFormat(
+/** What the answer has to be, if any of the four options is given. */
+export async function answerFormat(options: CheckedConstraints, signal?: AbortSignal): Promise<Format | undefined> {
+  const name = (["schema", "regex", "grammar", "choices"] as const).find((key) => options[key] !== undefined);
+  if (!name) return undefined;
+  return derive(constraintIdentity(options), name, signal, (rules) => {
+    if (options.schema) return schemaGrammar(rules, options.schema.json, name);
+    const grammar = rules.print([textRule(rules, options)]);
+    if (!grammar) throw refusal(`No text can match ${name}. Check it for a part that can never match, or never end.`);
+    return grammar;
+  });
+}
+
+/** A tool's arguments. Messages call the schema `name`. */
+export function argumentsFormat(
   schema: JsonSchema,
   syntax: ArgumentSyntax,
   name: string,
   signal?: AbortSignal,
 ): Promise<Format> {
-  if (syntax.kind !== "json") throw unsupported(`The ${syntax.kind} syntax of ${name}`);
-  return jsonFormat(schema, signal);
-}
-
-export function readTagged(_schema: JsonSchema, _argumentName: string, _text: string): unknown {
-  throw unsupported("The tagged syntax");
-}
-
-export function readQuoted(_text: string, _quote: string): unknown {
-  throw unsupported("The quoted syntax");
+  const identity = [schema, syntax, syntax.kind === "tagged" && syntax.before("\0")];
+  return derive(identity, name, signal, (rules) => argumentsGrammar(rules, schema, syntax, name));
 }

@@ -1,8 +1,8 @@
 import { isRegExp } from "node:util/types";
 import { type Check, type Checked, invalid, listOf, nonEmptyString, string } from "../checks.js";
 import { InferenceError } from "../errors.js";
+import { checkSchema, type Schema } from "./check-schema.js";
 import { MAX_CHOICES, MAX_REGEX_CHARACTERS, MAX_SOURCE_CHARACTERS, refusal } from "./limits.js";
-import { checkSchema, type Schema } from "./schema.js";
 
 /** At most one of these four. They bind the answer, and not the reasoning before it. */
 export interface ConstraintOptions<T = unknown> {
