@@ -9,6 +9,7 @@ import {
   generateRules,
   reservedGenerateOptions,
 } from "./generate-options.js";
+import { appended } from "./history.js";
 import type { Loaded } from "./loaded.js";
 import type { Reply, ReplyEvent } from "./reply.js";
 import { streamOf } from "./stream.js";
@@ -28,16 +29,11 @@ export interface ChatOptions extends Omit<GenerateOptions, "checkpoint"> {
 export interface Chat {
   /** Yours to edit between sends. */
   messages: Message[];
-  send(content?: string | readonly Part[], options?: GenerateOptions): Promise<Reply>;
-  stream(content?: string | readonly Part[], options?: GenerateOptions): AsyncIterable<ReplyEvent>;
+  send<T = unknown>(content?: string | readonly Part[], options?: GenerateOptions<T>): Promise<Reply<T>>;
+  stream<T = unknown>(content?: string | readonly Part[], options?: GenerateOptions<T>): AsyncIterable<ReplyEvent<T>>;
 }
 
 const chatRules = { ...generateRules, system: string, messages: checkMessages };
-
-function extended(message: Message, text: string): Message {
-  const { content } = message;
-  return { ...message, content: typeof content === "string" ? content + text : [...content, { type: "text", text }] };
-}
 
 export class ModelChat implements Chat {
   messages: Message[];
@@ -62,17 +58,17 @@ export class ModelChat implements Chat {
     this.#defaults = defaults;
   }
 
-  async send(content?: unknown, options?: unknown): Promise<Reply> {
-    const turn = this.#turn(content, options, "send");
+  async send<T>(content?: unknown, options?: unknown): Promise<Reply<T>> {
+    const turn = this.#turn<T>(content, options, "send");
     const reply = await turn.run(() => {});
     turn.record(reply);
     return reply;
   }
 
-  stream(content?: unknown, options?: unknown): AsyncIterable<ReplyEvent> {
+  stream<T>(content?: unknown, options?: unknown): AsyncIterable<ReplyEvent<T>> {
     let record: (reply: Reply) => void;
     const prepare = () => {
-      const turn = this.#turn(content, options, "stream");
+      const turn = this.#turn<T>(content, options, "stream");
       record = turn.record;
       return turn;
     };
@@ -82,7 +78,7 @@ export class ModelChat implements Chat {
     });
   }
 
-  #turn(content: unknown, given: unknown, owner: string): Generation & { record(reply: Reply): void } {
+  #turn<T>(content: unknown, given: unknown, owner: string): Generation<T> & { record(reply: Reply): void } {
     const options = { ...this.#defaults, ...checkGenerateOptions(given, owner) };
     const asked = content === undefined ? [] : checkMessages([{ role: "user", content }], "The new messages");
     return {
@@ -93,7 +89,7 @@ export class ModelChat implements Chat {
           throw new InferenceError("INVALID_ARGUMENT", `This chat is still writing a reply. ${advice}`);
         }
         const messages = [...checkMessages(this.messages, "messages"), ...asked];
-        const generation = prepareGeneration(this.#model, messages, options);
+        const generation = prepareGeneration<T>(this.#model, messages, options);
         const signals = [options.signal, cancel, this.#model.lifetime];
         this.#writing = signals;
         try {
@@ -105,8 +101,8 @@ export class ModelChat implements Chat {
       },
       record: (reply) => {
         this.#writing = undefined;
-        const open = options.continue ? this.messages.pop() : undefined;
-        this.messages.push(...asked, ...(open ? [extended(open, reply.text)] : structuredClone(reply.messages)));
+        const open = options.continue ? this.messages.splice(-1) : [];
+        this.messages.push(...asked, ...appended(open, structuredClone(reply.messages), options.continue));
       },
     };
   }

@@ -5,6 +5,9 @@
 import { createHash } from "node:crypto";
 import type { GenerationSpec, NativeModel, Score } from "../addon.js";
 import { InferenceError } from "../errors.js";
+import { constraintIdentity } from "../grammar/index.js";
+import { offered } from "../tools/options.js";
+import type { CheckedGenerateOptions } from "./generate-options.js";
 
 const MAGIC = "mlx-inference checkpoint";
 const VERSION = 1;
@@ -28,8 +31,20 @@ const sumOf = (text: string) => sha256(text).slice(0, SUM_LENGTH);
 export function identityOf(
   { modelType, vocabSize }: NativeModel,
   spec: GenerationSpec,
-  { seed, stop = [] }: { seed?: number; stop?: readonly string[] },
+  options: CheckedGenerateOptions,
 ): string {
+  const { seed, stop = [], tools, toolChoice, parallelToolCalls, reasoning, banned, xtc, curve } = options;
+  const constraint = constraintIdentity(options) ?? undefined;
+  const optional = {
+    constraint,
+    tools: tools && offered(tools),
+    toolChoice,
+    parallelToolCalls,
+    reasoning,
+    banned,
+    xtc,
+    curve,
+  };
   return sha256(
     JSON.stringify([
       [modelType, vocabSize],
@@ -40,6 +55,7 @@ export function identityOf(
       [...spec.stopTokens].sort((a, b) => a - b),
       [...stop].sort(),
       spec.logprobs ?? null,
+      ...Object.entries(optional).filter(([, value]) => value !== undefined),
     ]),
   );
 }

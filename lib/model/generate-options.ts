@@ -15,14 +15,22 @@ import {
   satisfying,
 } from "../checks.js";
 import { InferenceError, messageOf } from "../errors.js";
+import { type ConstraintOptions, constraintRules } from "../grammar/index.js";
 import type { Abortable } from "../hub/index.js";
 import { readConfig } from "../model-files.js";
-import { type PromptOptions, promptRules } from "../text/index.js";
+import { type ToolOptions, toolRules } from "../tools/options.js";
+import { type DecodingOptions, decodingRules } from "./decoding-options.js";
+import { type TokenizeOptions, tokenizeRules } from "./prompt-options.js";
 
-export interface GenerateOptions extends PromptOptions, Abortable {
-  /** Default, and upper bound: the rest of the context. */
+export interface GenerateOptions<T = unknown>
+  extends TokenizeOptions,
+    ConstraintOptions<T>,
+    ToolOptions,
+    DecodingOptions,
+    Abortable {
+  /** For reasoning, answer and calls, over all tool rounds. Default, and upper bound: the rest of the context. */
   maxTokens?: number | undefined;
-  /** End the reply before the first of these. Up to 256 strings of up to 4,096 characters. */
+  /** End the reply before the first of these in its `text`. Up to 256 strings of up to 4,096 characters. */
   stop?: readonly string[] | undefined;
   /** Go on past the tokens that end a reply. Default false. */
   ignoreEos?: boolean | undefined;
@@ -57,6 +65,8 @@ export interface GenerateOptions extends PromptOptions, Abortable {
   overflow?: "error" | "drop-oldest" | undefined;
   /** Save progress in this file; the same call made again, in any process, goes on from it. It stays at the end. */
   checkpoint?: string | undefined;
+  /** Run the tokens that a constraint forces in one step. It changes none of them; turn it off to measure. Default true. */
+  fill?: boolean | undefined;
 }
 
 const MAX_BIAS = 1e6;
@@ -81,7 +91,10 @@ const samplingRules = {
 };
 
 export const generateRules = {
-  ...promptRules,
+  ...tokenizeRules,
+  ...constraintRules,
+  ...toolRules,
+  ...decodingRules,
   ...samplingRules,
   signal: abortSignal,
   maxTokens: satisfying<number>("a positive integer", (v) => v === Infinity || (Number.isInteger(v) && Number(v) > 0)),
@@ -94,12 +107,10 @@ export const generateRules = {
   logprobs: integer(0, 100),
   overflow: oneOf("error", "drop-oldest"),
   checkpoint: absolutePath,
+  fill: boolean,
 };
 
-export const reservedGenerateOptions = [
-  ...["schema", "regex", "grammar", "choices", "reasoning", "beams", "adapter"],
-  ...["tools", "toolChoice", "parallelToolCalls", "maxSteps"],
-];
+export const reservedGenerateOptions = ["adapter"];
 
 export type CheckedGenerateOptions = Checked<typeof generateRules>;
 export type SamplingDefaults = Required<Checked<typeof samplingRules>>;

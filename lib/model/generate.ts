@@ -1,123 +1,71 @@
-import { randomInt } from "node:crypto";
 import { abortable } from "../abort.js";
-import type { GenerationProgress, GenerationSpec } from "../addon.js";
-import { InferenceError } from "../errors.js";
-import { runJob } from "../native.js";
-import { checkPrompt, type Prompt } from "../text/index.js";
-import { Checkpoint } from "./checkpoint.js";
-import { identityOf } from "./checkpoint-format.js";
-import type { CheckedGenerateOptions } from "./generate-options.js";
-import { checkTokens, contextOverflow, type Loaded } from "./loaded.js";
-import { dropOldest, promptBudget } from "./overflow.js";
-import { type Reply, type ReplyEvent, ReplyWriter } from "./reply.js";
+import { checkMessages, type Message, type Prompt } from "../text/index.js";
+import { canExecute, executeCalls } from "../tools/execute.js";
+import { checkCombination } from "./combinations.js";
+import type { CheckedGenerateOptions as Options } from "./generate-options.js";
+import { appended } from "./history.js";
+import type { Loaded } from "./loaded.js";
+import { checkPromptWith } from "./prompt-options.js";
+import type { Reply, ReplyEvent } from "./reply.js";
+import { runRound } from "./round.js";
+import { Rounds } from "./rounds.js";
 import type { Task } from "./stream.js";
 
-export type Generation = Task<ReplyEvent, Reply>;
+export type Generation<T> = Task<ReplyEvent<T>, Reply<T>>;
 
-function checkBias(bias: [number, number][], vocabSize: number): void {
-  const refuse = (message: string) => new InferenceError("INVALID_ARGUMENT", message);
-  const stray = bias.find(([token]) => token >= vocabSize);
-  if (stray) throw refuse(`logitBias names the token ${stray[0]}, but this model's ids end at ${vocabSize - 1}.`);
-  if (bias.length === vocabSize && bias.every(([, amount]) => amount === -Infinity)) {
-    throw refuse("logitBias bans every token. Leave at least one.");
-  }
-}
-
-function specFor(model: Loaded, prompt: Uint32Array, options: CheckedGenerateOptions): GenerationSpec {
-  const { contextLength, vocabSize } = model.native;
-  if (prompt.length === 0) throw new InferenceError("INVALID_ARGUMENT", "The prompt has no tokens. Pass some text.");
-  if (prompt.length >= contextLength) {
-    throw contextOverflow(`The prompt has ${prompt.length} tokens and the reply needs one more`, contextLength);
-  }
+/** What the model is asked once the tools of `step` rounds have answered. */
+function followUp(first: Prompt, options: Options, { messages, usage }: Rounds, step: number) {
+  const history = typeof first === "string" ? [{ role: "user", content: first } as const] : (first as Message[]);
+  const { seed, reasoning } = options;
+  const budget = reasoning?.maxTokens;
   return {
-    presencePenalty: 0,
-    frequencyPenalty: 0,
-    logitBias: [],
-    logprobs: undefined,
-    seed: randomInt(2 ** 48 - 1),
-    ...model.defaults,
-    ...options,
-    prompt: checkTokens(prompt, vocabSize, "prompt"),
-    maxTokens: Math.min(options.maxTokens ?? Infinity, contextLength - prompt.length),
-    stopTokens: options.ignoreEos ? [] : model.codec.stopTokens,
-    turnEnds: model.codec.stopTokens,
-    resumed: 0,
+    prompt: checkMessages(appended(history, messages, options.continue), "The history with the tools' results"),
+    spent: usage.completionTokens,
+    options: {
+      ...options,
+      continue: false,
+      toolChoice: "auto",
+      ...(seed !== undefined && { seed: seed + step }),
+      reasoning: reasoning && { ...reasoning, maxTokens: budget && Math.max(0, budget - usage.reasoningTokens) },
+    } satisfies Options,
   };
 }
 
-async function encodePrompt(model: Loaded, prompt: Prompt, options: CheckedGenerateOptions, signal: AbortSignal) {
-  const { contextLength } = model.native;
-  const encode = (input: Prompt) => model.codec.encode(input, { ...options, signal, limit: contextLength });
-  if (options.overflow !== "drop-oldest") return { ids: await encode(prompt) };
-  if (!Array.isArray(prompt)) return { ids: await encode(prompt), droppedMessages: 0 };
-  return dropOldest(prompt, promptBudget(contextLength, options.maxTokens), encode);
-}
-
-async function draw(model: Loaded, spec: GenerationSpec, writer: ReplyWriter, signal: AbortSignal, log?: Checkpoint) {
-  const enough = new AbortController();
-  const onProgress = (progress: GenerationProgress) => {
-    const { token, scores } = progress;
-    if (token !== undefined) log?.add({ token, scores });
-    writer.accept(progress);
-    if (writer.metStopString) enough.abort();
-  };
-  await abortable([signal, enough.signal, log?.failure], (any) =>
-    runJob((addon, address) => addon.generate(...address, model.native.handle, spec), { signal: any, onProgress }),
-  ).catch((error: unknown) => {
-    if (!writer.metStopString) throw error;
-  });
-}
-
-/** Replays what the checkpoint holds, then draws the rest. */
-async function resume(model: Loaded, spec: GenerationSpec, writer: ReplyWriter, signal: AbortSignal, log: Checkpoint) {
-  const saved = log.draws.slice(0, spec.maxTokens);
-  const prompt = checkTokens(
-    [...spec.prompt, ...saved.map(({ token }) => token)],
-    model.native.vocabSize,
-    "checkpoint",
-  );
-  for (const { token, scores } of saved) if (!writer.ended) writer.replay(token, scores);
-  const maxTokens = spec.maxTokens - saved.length;
-  if (writer.ended || maxTokens === 0) return;
-  await draw(model, { ...spec, prompt, maxTokens, resumed: saved.length, seed: log.seed }, writer, signal, log);
-}
-
-export function prepareGeneration(model: Loaded, input: unknown, options: CheckedGenerateOptions): Generation {
-  const prompt: Prompt = checkPrompt(input, options);
-  checkBias(options.logitBias ?? [], model.native.vocabSize);
-  if (options.overflow === "drop-oldest" && (options.raw || ArrayBuffer.isView(prompt))) {
-    const fault = 'Raw text and token ids have no turns for overflow: "drop-oldest" to drop.';
-    throw new InferenceError("INVALID_ARGUMENT", `${fault} Pass messages, or leave it out.`);
-  }
-
-  const run = async (emit: (event: ReplyEvent) => void, signal: AbortSignal): Promise<Reply> => {
-    const calledAt = performance.now();
-    const { ids, ...dropped } = await encodePrompt(model, prompt, options, signal);
-    const spec = specFor(model, ids, options);
-    const writer = new ReplyWriter(
-      model.codec,
-      {
-        promptTokens: ids.length,
-        stopTokens: spec.stopTokens,
-        stop: options.stop ?? [],
-        continues: !!options.raw || !!options.continue || ArrayBuffer.isView(prompt),
-        logprobs: options.logprobs !== undefined,
-        calledAt,
-      },
-      emit,
+async function converse(
+  model: Loaded,
+  prompt: Prompt,
+  options: Options,
+  emit: (event: ReplyEvent) => void,
+  signal: AbortSignal,
+): Promise<Reply> {
+  const { tools = [], maxSteps = 8, maxTokens = Infinity, schema } = options;
+  const rounds = new Rounds(emit);
+  for (let step = 0; ; step++) {
+    const request = step === 0 ? { prompt, options, spent: 0 } : followUp(prompt, options, rounds, step);
+    const round = await model.calls.track(
+      abortable([signal], (own) => runRound(model, request, rounds.listener(), own)),
     );
-    if (options.checkpoint === undefined) {
-      await draw(model, spec, writer, signal);
-    } else {
-      const call = { path: options.checkpoint, identity: identityOf(model.native, spec, options), seed: spec.seed };
-      await Checkpoint.use(call, signal, (log) => resume(model, spec, writer, signal, log));
+    rounds.add(round);
+    const { calls, ending, text } = round.writer;
+    const goesOn = ending && calls.length > 0 && step < maxSteps && rounds.usage.completionTokens < maxTokens;
+    if (!goesOn || !canExecute(calls, tools)) {
+      const reply = rounds.reply(options.logprobs !== undefined);
+      const answered = reply.finishReason === "stop" && ending !== "string";
+      return schema && answered ? { ...reply, object: await schema.validate(JSON.parse(text)) } : reply;
     }
-    return { ...writer.finish(), ...dropped };
-  };
+    const results = await executeCalls(calls, tools, signal, (result) => emit({ type: "tool-result", ...result }));
+    rounds.messages.push(...results);
+  }
+}
 
-  return {
+/** `T` is the caller's word for what the schema gives. */
+export function prepareGeneration<T>(model: Loaded, input: unknown, options: Options): Generation<T> {
+  const prompt = checkPromptWith(input, options);
+  checkCombination(prompt, options, model.native.vocabSize);
+  const generation: Generation<unknown> = {
     signal: options.signal,
     run: (emit, cancel) =>
-      model.calls.track(abortable([options.signal, model.lifetime, cancel], (signal) => run(emit, signal))),
+      abortable([options.signal, model.lifetime, cancel], (signal) => converse(model, prompt, options, emit, signal)),
   };
+  return generation as Generation<T>;
 }

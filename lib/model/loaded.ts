@@ -4,6 +4,7 @@ import { InferenceError } from "../errors.js";
 import type { Codec } from "../text/index.js";
 import type { Calls } from "./calls.js";
 import type { SamplingDefaults } from "./generate-options.js";
+import type { Grammars } from "./grammars.js";
 
 /** What a model, its chats and its sessions share. */
 export interface Loaded {
@@ -11,6 +12,7 @@ export interface Loaded {
   codec: Codec;
   defaults: SamplingDefaults;
   calls: Calls;
+  grammars: Grammars;
   /** Aborts, with DISPOSED, when the model is disposed of. */
   lifetime: AbortSignal;
 }
@@ -29,6 +31,11 @@ export function checkTokens(value: unknown, vocabSize: number, name: string): Ui
     copy[i] = id;
   }
   return copy;
+}
+
+export function checkPromptTokens(prompt: Uint32Array, vocabSize: number): Uint32Array {
+  if (prompt.length === 0) throw new InferenceError("INVALID_ARGUMENT", "The prompt has no tokens. Pass some text.");
+  return checkTokens(prompt, vocabSize, "prompt");
 }
 
 export function contextOverflow(what: string, contextLength: number): InferenceError {

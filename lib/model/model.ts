@@ -1,15 +1,19 @@
 import { abortable } from "../abort.js";
 import { absolutePath, checkOptions } from "../checks.js";
 import { InferenceError } from "../errors.js";
+import type { Abortable } from "../hub/index.js";
 import { release, runJob, withAddon } from "../native.js";
-import { checkPrompt, type Part, type Prompt, type PromptOptions, promptRules } from "../text/index.js";
+import type { Part, Prompt } from "../text/index.js";
 import { Calls, type ModelStats } from "./calls.js";
 import { type Chat, type ChatOptions, ModelChat } from "./chat.js";
 import { prepareGeneration } from "./generate.js";
 import { checkGenerateOptions, type GenerateOptions } from "./generate-options.js";
+import { Grammars } from "./grammars.js";
 import { checkTokens, type Loaded } from "./loaded.js";
+import { checkPromptWith, encodeOptions, type TokenizeOptions, tokenizeRules } from "./prompt-options.js";
 import type { Reply, ReplyEvent } from "./reply.js";
 import type { Resource } from "./resource.js";
+import { type Likelihood, perplexity, score } from "./score.js";
 import { ModelSession, type Session } from "./session.js";
 import { streamOf } from "./stream.js";
 
@@ -27,9 +31,9 @@ export interface ModelInfo {
 /** Calls may overlap freely: they are batched, and shared prefixes are computed once. */
 export interface Model extends Resource {
   readonly info: ModelInfo;
-  generate(prompt: Prompt, options?: GenerateOptions): Promise<Reply>;
+  generate<T = unknown>(prompt: Prompt, options?: GenerateOptions<T>): Promise<Reply<T>>;
   /** Single-use; starts, and throws, at the first read. Unread events wait in a buffer. Leaving the loop cancels the work. */
-  stream(prompt: Prompt, options?: GenerateOptions): AsyncIterable<ReplyEvent>;
+  stream<T = unknown>(prompt: Prompt, options?: GenerateOptions<T>): AsyncIterable<ReplyEvent<T>>;
   /** A history kept for you. */
   chat(options?: ChatOptions): Chat;
   /** Token-level control of one sequence. */
@@ -37,9 +41,13 @@ export interface Model extends Resource {
   /** Opens a file that `Session.save` wrote for a model of the same type and vocabulary. */
   loadSession(path: string): Promise<Session>;
   /** Exactly the ids that `generate` would run. */
-  tokenize(prompt: Prompt, options?: PromptOptions): Promise<Uint32Array>;
+  tokenize(prompt: Prompt, options?: TokenizeOptions): Promise<Uint32Array>;
   /** Control tokens are spelled out. */
   detokenize(tokens: ArrayLike<number>): Promise<string>;
+  /** The log-likelihood of each of up to 10,000 continuations, with no stop token after it. The prompt runs once. */
+  score(prompt: Prompt, continuations: readonly string[], options?: TokenizeOptions & Abortable): Promise<Likelihood[]>;
+  /** Of plain text. One that is longer than the context goes in windows that overlap by half. */
+  perplexity(text: string, options?: Abortable): Promise<number>;
   stats(): ModelStats;
 }
 
@@ -49,18 +57,20 @@ export class LoadedModel implements Model {
   readonly #lifetime = new AbortController();
   #disposal: Promise<void> | undefined;
 
-  constructor(parts: Omit<Loaded, "lifetime" | "calls">) {
+  constructor(parts: Omit<Loaded, "lifetime" | "calls" | "grammars">) {
     const { handle: _, ...info } = parts.native;
     this.info = Object.freeze<ModelInfo>({ ...info, inputs: ["text"] });
-    this.#loaded = { ...parts, calls: new Calls(), lifetime: this.#lifetime.signal };
+    const lifetime = this.#lifetime.signal;
+    const grammars = new Grammars(parts.codec, info.vocabSize, lifetime);
+    this.#loaded = { ...parts, calls: new Calls(), grammars, lifetime };
   }
 
-  async generate(prompt: unknown, options?: unknown): Promise<Reply> {
-    return prepareGeneration(this.#loaded, prompt, checkGenerateOptions(options, "generate")).run(() => {});
+  async generate<T>(prompt: unknown, options?: unknown): Promise<Reply<T>> {
+    return prepareGeneration<T>(this.#loaded, prompt, checkGenerateOptions(options, "generate")).run(() => {});
   }
 
-  stream(prompt: unknown, options?: unknown): AsyncIterable<ReplyEvent> {
-    const prepare = () => prepareGeneration(this.#loaded, prompt, checkGenerateOptions(options, "stream"));
+  stream<T>(prompt: unknown, options?: unknown): AsyncIterable<ReplyEvent<T>> {
+    const prepare = () => prepareGeneration<T>(this.#loaded, prompt, checkGenerateOptions(options, "stream"));
     return streamOf(prepare, (reply) => ({ type: "finish", reply }));
   }
 
@@ -79,15 +89,25 @@ export class LoadedModel implements Model {
   }
 
   async tokenize(input: unknown, given?: unknown): Promise<Uint32Array> {
-    const options = checkOptions(given, promptRules, "tokenize", ["tools", "reasoning"]);
-    const prompt = checkPrompt(input, options);
+    const options = checkOptions(given, tokenizeRules, "tokenize");
+    const prompt = checkPromptWith(input, options);
     if (ArrayBuffer.isView(prompt)) checkTokens(prompt, this.info.vocabSize, "prompt");
-    return abortable([this.#lifetime.signal], (signal) => this.#loaded.codec.encode(prompt, { ...options, signal }));
+    return abortable([this.#lifetime.signal], (signal) =>
+      this.#loaded.codec.encode(prompt, { ...encodeOptions(options), signal }),
+    );
   }
 
   async detokenize(tokens: unknown): Promise<string> {
     this.#lifetime.signal.throwIfAborted();
     return this.#loaded.codec.decode(checkTokens(tokens, this.info.vocabSize, "tokens"));
+  }
+
+  score(prompt: unknown, continuations: unknown, options?: unknown): Promise<Likelihood[]> {
+    return score(this.#loaded, prompt, continuations, options);
+  }
+
+  perplexity(text: unknown, options?: unknown): Promise<number> {
+    return perplexity(this.#loaded, text, options);
   }
 
   stats(): ModelStats {
@@ -107,8 +127,12 @@ export class LoadedModel implements Model {
 
   async #free(): Promise<void> {
     this.#lifetime.abort(new InferenceError("DISPOSED", "The model has been disposed of. Load it again to use it."));
-    const { native, codec } = this.#loaded;
-    await Promise.all([runJob((addon, address) => addon.disposeModel(...address, native.handle)), codec.dispose()]);
+    const { native, codec, grammars } = this.#loaded;
+    await Promise.all([
+      runJob((addon, address) => addon.disposeModel(...address, native.handle)),
+      codec.dispose(),
+      grammars.dispose(),
+    ]);
     release(native.handle);
   }
 }

@@ -1,5 +1,6 @@
 import { InferenceError } from "../errors.js";
 import type { Message } from "../text/index.js";
+import { textOf } from "../text/prompt.js";
 
 /** Roughly what a template adds to a message, in characters. */
 const MARKUP = 16;
@@ -19,11 +20,11 @@ interface Turn {
   offset: number;
 }
 
-function sizeOf({ content }: Message): number {
-  return MARKUP + (typeof content === "string" ? content.length : content.reduce((n, { text }) => n + text.length, 0));
+function sizeOf(message: Message): number {
+  return MARKUP + textOf(message).length + (message.toolCalls ? JSON.stringify(message.toolCalls).length : 0);
 }
 
-/** A turn starts with a user message, or with the system messages just before one. */
+/** A turn starts with a user message, or with the system messages just before one. So calls keep their results. */
 function turnsOf(messages: readonly Message[], first: number): Turn[] {
   const turns = [{ index: first, offset: 0 }];
   let offset = 0;

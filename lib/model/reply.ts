@@ -1,5 +1,5 @@
-import type { GenerationProgress, Score } from "../addon.js";
-import { type Codec, type Message, StopMatcher } from "../text/index.js";
+import type { Message, ToolCall } from "../text/index.js";
+import type { ToolResult } from "../tools/execute.js";
 
 export interface Logprob {
   token: number;
@@ -11,35 +11,37 @@ export interface Logprob {
   top?: Logprob[];
 }
 
-export interface ToolCall {
-  id: string;
-  name: string;
-  arguments: Record<string, unknown>;
-}
-
-export interface Reply {
+export interface Reply<T = unknown> {
+  /** The text events, joined. A blank line parts what different tool rounds wrote, here and in `reasoning`. */
   text: string;
-  /** Empty: a model's thinking is not told apart from its answer, and stays in `text`. */
   reasoning: string;
-  /** Empty, since no tools can be offered. */
+  /** The calls that are left for you to answer. Those that `execute` has run are in `messages`. */
   toolCalls: ToolCall[];
-  /** What to append to the history. It survives JSON. */
+  /** What to append to the history, tool rounds included. It survives JSON. */
   messages: Message[];
+  /** The parsed answer, with `schema`, unless the reply was cut short or ends in tool calls. */
+  object?: T;
   /** What was generated, without the token that ended it. */
   tokens: Uint32Array;
   /** With the option `logprobs`: one for each of `tokens`. */
   logprobs?: Logprob[];
+  /** With `beams`: every finished beam of the last round, best first. */
+  alternatives?: { text: string; score: number }[];
   /** "length" if `maxTokens` or the context ran out. */
-  finishReason: "stop" | "length";
+  finishReason: "stop" | "length" | "tool-calls";
   /** With `overflow: "drop-oldest"`: how many messages, after the leading system messages, were left out. */
   droppedMessages?: number;
-  /** `cachedTokens` of the `promptTokens` were reused. `contextTokens` is the length of the sequence at the end. */
+  /** Summed over tool rounds, except `contextTokens`: the length of the sequence at the end. */
   usage: {
     promptTokens: number;
+    /** Those of `promptTokens` that were reused. */
     cachedTokens: number;
     completionTokens: number;
+    /** Those of `completionTokens` that lie between the markers of reasoning. */
     reasoningTokens: number;
     contextTokens: number;
+    /** Under a constraint or with tools: those of `completionTokens` that needed no step of their own. */
+    filledTokens?: number;
   };
   /**
    * `firstTokenMs` counts from the call, any wait included. The rates leave out cached tokens and those from a
@@ -49,139 +51,13 @@ export interface Reply {
 }
 
 /** Later releases may add types. */
-export type ReplyEvent =
-  /** `done` includes what was cached. */
+export type ReplyEvent<T = unknown> =
+  /** `done` includes what was cached. Each tool round has its own. */
   | { type: "prefill"; done: number; total: number }
   | { type: "text"; text: string; logprobs?: Logprob[] }
-  | { type: "finish"; reply: Reply };
-
-export interface ReplyPlan {
-  promptTokens: number;
-  stopTokens: readonly number[];
-  stop: readonly string[];
-  /** The reply goes on from text, and does not open a message. */
-  continues: boolean;
-  logprobs: boolean;
-  /** On the clock of `performance.now()`. */
-  calledAt: number;
-}
-
-const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
-
-/** Turns the engine's tokens into events, and at the end into a reply. */
-export class ReplyWriter {
-  readonly #codec: Codec;
-  readonly #plan: ReplyPlan;
-  readonly #emit: (event: ReplyEvent) => void;
-  readonly #decoder: ReturnType<Codec["decoder"]>;
-  readonly #matcher: StopMatcher;
-  readonly #tokens: number[] = [];
-  readonly #logprobs: Logprob[] = [];
-  #logprobsSent = 0;
-  #text = "";
-  #ending: "token" | "string" | undefined;
-  #drawn = 0;
-  #replayed = 0;
-  #cached = 0;
-  #firstTokenMs: number | undefined;
-  #firstSeconds = 0;
-  #lastSeconds = 0;
-
-  constructor(codec: Codec, plan: ReplyPlan, emit: (event: ReplyEvent) => void) {
-    this.#codec = codec;
-    this.#plan = plan;
-    this.#emit = emit;
-    this.#decoder = codec.decoder(plan.continues ? "continuation" : "text");
-    this.#matcher = new StopMatcher(plan.stop);
-  }
-
-  /** The engine does not know of stop strings, so it has to be told to stop. */
-  get metStopString(): boolean {
-    return this.#ending === "string";
-  }
-
-  get ended(): boolean {
-    return this.#ending !== undefined;
-  }
-
-  /** Takes a token that an earlier run drew. The engine will see it as part of the prompt. */
-  replay(token: number, scores?: Score[]): void {
-    this.#replayed++;
-    this.#take(token, scores);
-  }
-
-  accept({ prefilled, cached, seconds, token, scores }: GenerationProgress): void {
-    if (this.#drawn === 0) {
-      this.#cached = cached;
-      this.#emit({ type: "prefill", done: prefilled, total: this.#plan.promptTokens + this.#replayed });
-    }
-    if (token === undefined) return;
-    if (this.#drawn++ === 0) this.#firstSeconds = seconds;
-    this.#lastSeconds = seconds;
-    this.#take(token, scores);
-  }
-
-  #take(token: number, scores: Score[] = []): void {
-    this.#firstTokenMs ??= performance.now() - this.#plan.calledAt;
-    if (this.#plan.stopTokens.includes(token)) {
-      this.#ending = "token";
-      return;
-    }
-    const text = this.#match(this.#decoder.push(token));
-    if (!this.#ending) {
-      this.#tokens.push(token);
-      const [own, ...top] = scores.map((score) => this.#describe(score));
-      if (own) this.#logprobs.push(top.length > 0 ? { ...own, top } : own);
-    }
-    if (text) this.#write(text);
-  }
-
-  finish(): Reply {
-    let rest = this.metStopString ? "" : this.#match(this.#decoder.end());
-    if (!this.metStopString) rest += this.#matcher.end();
-    if (rest || this.#logprobsSent < this.#logprobs.length) this.#write(rest);
-
-    const { promptTokens } = this.#plan;
-    const completionTokens = this.#tokens.length;
-    return {
-      text: this.#text,
-      reasoning: "",
-      toolCalls: [],
-      messages: [{ role: "assistant", content: this.#text }],
-      tokens: Uint32Array.from(this.#tokens),
-      ...(this.#plan.logprobs && { logprobs: this.#logprobs }),
-      finishReason: this.#ending ? "stop" : "length",
-      usage: {
-        promptTokens,
-        cachedTokens: Math.min(this.#cached, promptTokens),
-        completionTokens,
-        reasoningTokens: 0,
-        contextTokens: promptTokens + completionTokens,
-      },
-      timings: {
-        firstTokenMs: this.#firstTokenMs ?? 0,
-        promptTokensPerSecond:
-          this.#drawn > 0 ? (promptTokens + this.#replayed - this.#cached) / this.#firstSeconds : 0,
-        tokensPerSecond: this.#drawn > 1 ? (this.#drawn - 1) / (this.#lastSeconds - this.#firstSeconds) : 0,
-      },
-    };
-  }
-
-  #match(piece: string): string {
-    const { text, stopped } = this.#matcher.push(piece);
-    if (stopped) this.#ending = "string";
-    return text;
-  }
-
-  #write(text: string): void {
-    this.#text += text;
-    const logprobs = this.#logprobs.slice(this.#logprobsSent);
-    this.#logprobsSent = this.#logprobs.length;
-    this.#emit({ type: "text", text, ...(this.#plan.logprobs && { logprobs }) });
-  }
-
-  #describe({ token, logprob }: Score): Logprob {
-    const bytes = this.#codec.bytesOf(token);
-    return { token, text: utf8.decode(bytes), bytes: [...bytes], logprob };
-  }
-}
+  | { type: "reasoning"; text: string }
+  /** A piece of a call's arguments, as JSON. It is provisional until the "tool-call" with this id. */
+  | { type: "tool-input"; id: string; name: string; text: string }
+  | { type: "tool-call"; call: ToolCall }
+  | ({ type: "tool-result" } & ToolResult)
+  | { type: "finish"; reply: Reply<T> };

@@ -1,0 +1,40 @@
+import type { GenerationProgress } from "../addon.js";
+import type { ReplyEvent } from "./reply.js";
+
+/** Reports one round's prefill, and times it and the tokens after it. */
+export class Meter {
+  /** Tokens that an earlier run drew. The engine sees them as part of the prompt. */
+  replayed = 0;
+  cached = 0;
+  filled = 0;
+  /** On the clock of `performance.now()`. */
+  firstTokenAt: number | undefined;
+  prefill = { tokens: 0, seconds: 0 };
+  /** From the first token on. */
+  decode = { tokens: 0, seconds: 0 };
+  #drawing = false;
+
+  constructor(
+    readonly promptTokens: number,
+    private readonly emit: (event: ReplyEvent) => void,
+  ) {}
+
+  replay(): void {
+    this.replayed++;
+    this.firstTokenAt ??= performance.now();
+  }
+
+  accept({ prefilled, cached, seconds, token }: GenerationProgress): void {
+    if (this.#drawing) {
+      if (token !== undefined)
+        this.decode = { tokens: this.decode.tokens + 1, seconds: seconds - this.prefill.seconds };
+      return;
+    }
+    this.cached = cached;
+    this.prefill = { tokens: prefilled - cached, seconds };
+    this.emit({ type: "prefill", done: prefilled, total: this.promptTokens + this.replayed });
+    if (token === undefined) return;
+    this.#drawing = true;
+    this.firstTokenAt ??= performance.now();
+  }
+}
