@@ -1,4 +1,5 @@
-// What is measured. A `target` is the least acceptable ratio of our speed to the peer's.
+// What is measured. A `target` is the least acceptable ratio of our speed to the peer's, or for a schema the
+// share of decode speed that its masks may cost.
 
 const WIDTHS = {
   4: { quantize: 4, ggufType: "Q4_0" },
@@ -42,4 +43,6 @@ export const ROWS = [
     speechRow(size, "11 s", 5),
     speechRow(size, "ten minutes", 1),
   ]),
+  { name: "all-MiniLM-L6-v2 8-bit, embedding the GPL-3", work: "embed", model: "all-MiniLM-L6-v2", target: 1.3 },
+  ...["135M", "360M"].map((size) => row(size, 4, { work: "constrain", label: "schema" }, 0.05)),
 ];

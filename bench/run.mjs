@@ -1,27 +1,33 @@
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { cacheReport } from "./cache-report.mjs";
+import { constraintReport } from "./constraint-report.mjs";
+import { embeddingReport } from "./embedding-report.mjs";
 import { positiveInteger, select } from "./flags.mjs";
 import { bandwidthProgram, readBandwidth } from "./measure/bandwidth.mjs";
 import * as caches from "./measure/caches.mjs";
+import * as constraints from "./measure/constraints.mjs";
 import * as generators from "./measure/contenders.mjs";
+import * as embedders from "./measure/embedders.mjs";
 import * as transcribers from "./measure/transcribers.mjs";
 import { report } from "./report.mjs";
 import { ROWS } from "./rows.mjs";
+import { TRANSFORMERS_JS_VERSION } from "./setup/embedders.mjs";
 import { NODE_LLAMA_CPP_VERSION } from "./setup/llama-cpp.mjs";
 import { fasterWhisperVersion, WHISPER_CPP_VERSION } from "./setup/whisper.mjs";
 import { speechReport } from "./speech-report.mjs";
 
-const USAGE = `Measures mlx-inference beside llama.cpp, faster-whisper and whisper.cpp on the CPU, and prints Markdown.
+const USAGE = `Measures mlx-inference beside llama.cpp, faster-whisper, whisper.cpp and transformers.js on the CPU,
+and prints Markdown.
 
-  --only TEXT    Only the rows whose name contains this, such as "360M 4-bit", "load", "KV", "Whisper" or "11 s, greedy"
+  --only TEXT    Only the rows whose name contains this, such as "360M 4-bit", "KV", "schema", "Whisper" or "MiniLM"
   --runs N       Samples of each contender, interleaved; the median is kept (default 3)
   --threads N    For both sides (default: all)
   --skip-peer    Measure only ours
   --setup-only   Build and convert what is missing, and stop
 
 The first run builds the peers and converts the models. It needs git, CMake, a C++ compiler and Python 3.11 or later.
-The Whisper rows also need apt-get, to download Debian's recordings.
+The Whisper rows also need apt-get, to download Debian's recordings, and the MiniLM row /usr/share/common-licenses.
 
   MLX_INFERENCE_BENCH_DIR      Where all that is kept (default .cache/bench)
   MLX_INFERENCE_BENCH_PYTHON   A Python that already has scripts/oracles/requirements.txt`;
@@ -39,43 +45,54 @@ function measure(row, contenders, runs) {
   return { row, entries };
 }
 
-const isSpeech = ({ work }) => work === "transcribe";
-const isCache = ({ work }) => work === "prefix" || work === "encoding";
+/** One table each: which rows it has, who runs them, the peers' versions, and how it is printed. */
+const SECTIONS = [
+  {
+    works: ["prefill", "decode", "load", "batch"],
+    contenders: generators,
+    versions: () => `llama.cpp from node-llama-cpp ${NODE_LLAMA_CPP_VERSION}`,
+    report,
+    needsBandwidth: true,
+  },
+  { works: ["prefix", "encoding"], contenders: caches, report: cacheReport },
+  { works: ["constrain"], contenders: constraints, report: constraintReport },
+  {
+    works: ["transcribe"],
+    contenders: transcribers,
+    versions: () => `faster-whisper ${fasterWhisperVersion()}, whisper.cpp ${WHISPER_CPP_VERSION}`,
+    report: speechReport,
+  },
+  {
+    works: ["embed"],
+    contenders: embedders,
+    versions: () => `transformers.js ${TRANSFORMERS_JS_VERSION}`,
+    report: embeddingReport,
+  },
+];
 
-function planRow(row, threads, skipPeer) {
-  const { ours, peers } = isSpeech(row) ? transcribers : isCache(row) ? caches : generators;
-  return { row, contenders: [ours(row, threads), ...(skipPeer ? [] : peers(row, threads))] };
+function planSection(section, rows, threads, skipPeer) {
+  const { ours, peers } = section.contenders;
+  const plan = rows
+    .filter(({ work }) => section.works.includes(work))
+    .map((row) => ({ row, contenders: [ours(row, threads), ...(skipPeer ? [] : peers(row, threads))] }));
+  if (plan.length > 0 && section.needsBandwidth) bandwidthProgram();
+  return plan.length > 0 ? [{ ...section, plan }] : [];
 }
 
 function main(flags) {
   const runs = positiveInteger("runs", flags.runs);
   const threads = positiveInteger("threads", flags.threads);
-  const plan = select(ROWS, flags.only).map((row) => planRow(row, threads, flags["skip-peer"]));
-  const text = plan.filter(({ row }) => !isSpeech(row) && !isCache(row));
-  const cache = plan.filter(({ row }) => isCache(row));
-  const speech = plan.filter(({ row }) => isSpeech(row));
-  if (text.length > 0) bandwidthProgram();
+  const rows = select(ROWS, flags.only);
+  const sections = SECTIONS.flatMap((section) => planSection(section, rows, threads, flags["skip-peer"]));
   if (flags["setup-only"]) return;
 
-  const measureAll = (part) => part.map(({ row, contenders }) => measure(row, contenders, runs));
-  const heading = (peers) =>
-    `${cpus()[0].model}, ${threads} threads, median of ${runs}${flags["skip-peer"] || !peers ? "" : `, ${peers}`}.`;
-  if (text.length > 0) {
-    const bandwidthBefore = readBandwidth(threads);
-    const results = measureAll(text);
-    const bandwidth = Math.max(bandwidthBefore, readBandwidth(threads));
-    console.log(heading(`llama.cpp from node-llama-cpp ${NODE_LLAMA_CPP_VERSION}`));
-    console.log(`${report(results, bandwidth)}\n`);
-  }
-  if (cache.length > 0) {
-    const results = measureAll(cache);
-    console.log(heading());
-    console.log(`${cacheReport(results)}\n`);
-  }
-  if (speech.length > 0) {
-    const results = measureAll(speech);
-    console.log(heading(`faster-whisper ${fasterWhisperVersion()}, whisper.cpp ${WHISPER_CPP_VERSION}`));
-    console.log(speechReport(results));
+  for (const { plan, versions, report, needsBandwidth } of sections) {
+    const bandwidth = () => (needsBandwidth ? readBandwidth(threads) : 0);
+    const bandwidthBefore = bandwidth();
+    const results = plan.map(({ row, contenders }) => measure(row, contenders, runs));
+    const peers = flags["skip-peer"] || !versions ? "" : `, ${versions()}`;
+    console.log(`${cpus()[0].model}, ${threads} threads, median of ${runs}${peers}.`);
+    console.log(`${report(results, Math.max(bandwidthBefore, bandwidth()))}\n`);
   }
 }
 

@@ -7,13 +7,13 @@ import { artifact, benchFile, cachedValue } from "./workspace.mjs";
 
 const snapshots = new Map();
 
-/** A checkpoint's folder in the Hugging Face cache. */
-export function hubSnapshot(id) {
-  if (!snapshots.has(id)) snapshots.set(id, python(benchFile("setup/snapshot.py"), id));
+/** A checkpoint's folder in the Hugging Face cache. Of its subfolders, only the `further` files are fetched. */
+export function hubSnapshot(id, ...further) {
+  if (!snapshots.has(id)) snapshots.set(id, python(benchFile("setup/snapshot.py"), id, ...further));
   return snapshots.get(id);
 }
 
-/** `size` is "360M" or "1.7B", here and below. */
+/** `size` is "135M", "360M" or "1.7B", here and below. */
 export const snapshot = (size) => hubSnapshot(`HuggingFaceTB/SmolLM2-${size}-Instruct`);
 
 /** Keys and values of one token, in f16. */

@@ -1,7 +1,10 @@
-"""Downloads a model's configs, tokenizer and weights, and prints their folder."""
+"""Downloads a model's configs, tokenizer and weights, and any further files that are named, and prints their folder."""
 
 import sys
 
 from huggingface_hub import snapshot_download
 
-print(snapshot_download(sys.argv[1], allow_patterns=["*.json", "*.safetensors", "merges.txt"], ignore_patterns=["*/*"]))
+model, *further = sys.argv[1:]
+if further:
+    snapshot_download(model, allow_patterns=further)
+print(snapshot_download(model, allow_patterns=["*.json", "*.safetensors", "merges.txt"], ignore_patterns=["*/*"]))
