@@ -64,15 +64,9 @@ export class Encoder {
 
   /** Runs one public call, which `dispose` cancels and waits for. */
   call<T>(signal: AbortSignal | undefined, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    return abortable([signal, this.#lifetime.signal], (signal) => {
-      if (this.#running.size >= MAX_CALLS) {
-        const advice = "Wait for some to finish, or pass many texts in one call.";
-        throw new InferenceError("QUEUE_FULL", `${MAX_CALLS} calls are under way already. ${advice}`);
-      }
-      const running = work(signal).finally(() => this.#running.delete(running));
-      this.#running.add(running);
-      return running;
-    });
+    const lifetime = this.#lifetime.signal;
+    // A signal of its own would double the cost of a call with one short text.
+    return signal ? abortable([signal, lifetime], (either) => this.#track(work, either)) : this.#track(work, lifetime);
   }
 
   /** Waits for room to work on a text of this length. */
@@ -94,10 +88,11 @@ export class Encoder {
     };
     if (texts.length === 1) return feed(signal);
     const failure = new AbortController();
-    onAbort(signal, () => failure.abort(signal.reason));
     signal.throwIfAborted();
+    const unwatch = onAbort(signal, () => failure.abort(signal.reason));
     const lane = () => feed(failure.signal).catch((error) => failure.abort(error));
     await Promise.all(Array.from({ length: PIECES_PER_CALL }, lane));
+    unwatch();
     failure.signal.throwIfAborted();
   }
 
@@ -114,6 +109,21 @@ export class Encoder {
   dispose(): Promise<void> {
     this.#disposal ??= this.#free();
     return this.#disposal;
+  }
+
+  async #track<T>(work: (signal: AbortSignal) => Promise<T>, signal: AbortSignal): Promise<T> {
+    signal.throwIfAborted();
+    if (this.#running.size >= MAX_CALLS) {
+      const advice = "Wait for some to finish, or pass many texts in one call.";
+      throw new InferenceError("QUEUE_FULL", `${MAX_CALLS} calls are under way already. ${advice}`);
+    }
+    const running = work(signal);
+    this.#running.add(running);
+    try {
+      return await running;
+    } finally {
+      this.#running.delete(running);
+    }
   }
 
   async #runPiece(work: Work, start: number, end: number, signal: AbortSignal): Promise<void> {

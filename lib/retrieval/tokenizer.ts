@@ -12,7 +12,7 @@ const CONTEXT = 256;
 /** More than prose takes, so that one stretch is usually enough. */
 const CHARACTERS_PER_TOKEN = 6;
 
-/** Where no token of any vocabulary runs on: before a space, or else at the end of a clause in a script without them. */
+/** Where tokens end: before a space, or else at the end of a clause in a script without them. */
 const LAST_BREAKS = [/^.*\S(?= )/su, /^.*\p{L}(?=[\n，。、])/su];
 
 function endOfStretch(text: string, start: number, size: number): number {
@@ -24,6 +24,7 @@ function endOfStretch(text: string, start: number, size: number): number {
     const match = pattern.exec(window);
     if (match) return from + match[0].length;
   }
+  if (size < LONGEST_STRETCH) return endOfStretch(text, start, LONGEST_STRETCH);
   return (text.codePointAt(end - 1) as number) > 0xffff ? end - 1 : end;
 }
 
