@@ -7,6 +7,8 @@ type Sink = (json: string) => void;
 
 const JSON_OUTSIDE = new Needles(["{", "}", '"']);
 const JSON_INSIDE = new Needles(["\\\\", '\\"', '"']);
+/** A tagged value that begins in any other way is a string just as it stands, and so can be streamed. */
+const UNCERTAIN = new Needles([..."{[-0123456789 \t\r\n", "true", "false", "null", "<![CDATA["]);
 
 /** Hands on one object, whose strings stand between `quote`s. False if it is cut short. */
 function* object(cursor: Cursor, outside: Needles, inside: Needles, quote: string, sink: Sink): Reading<boolean> {
@@ -32,24 +34,36 @@ function* quotedObject(cursor: Cursor, quote: string, sink: Sink): Reading<boole
   return whole;
 }
 
-function* upTo(cursor: Cursor, end: Needles): Reading<string | undefined> {
-  let text = "";
-  const found = yield* cursor.until(end, (piece) => {
-    text += piece;
-  });
-  cursor.take(found?.length);
-  return found && text;
+/** Reads through `end`. False if it never comes. */
+function* through(cursor: Cursor, end: Needles, sink: Sink): Reading<boolean> {
+  const found = yield* cursor.until(end, sink);
+  cursor.take(found?.length ?? 0);
+  return found !== undefined;
 }
+
+function* upTo(cursor: Cursor, end: Needles): Reading<string | undefined> {
+  const pieces: string[] = [];
+  return (yield* through(cursor, end, (piece) => pieces.push(piece))) ? pieces.join("") : undefined;
+}
+
+const escaped = (text: string) => text.replace(/["\\\p{Cc}]/gu, (char) => JSON.stringify(char).slice(1, -1));
 
 function* tags(cursor: Cursor, format: CallFormat, frame: string[], schema: JsonSchema, sink: Sink): Reading<boolean> {
   const [keyStart, keyEnd, valueEnd] = frame.map((text) => new Needles([text])) as [Needles, Needles, Needles];
   sink("{");
   for (let comma = ""; yield* cursor.accept(keyStart); comma = ", ") {
     const key = yield* upTo(cursor, keyEnd);
-    const text = yield* upTo(cursor, valueEnd);
-    if (key === undefined || text === undefined) return false;
-    const value = readTagged(schema, key, format.unwrap?.(text) ?? text);
-    sink(`${comma}${JSON.stringify(key)}: ${JSON.stringify(value)}`);
+    if (key === undefined) return false;
+    sink(`${comma}${JSON.stringify(key)}: `);
+    if (yield* cursor.peek(UNCERTAIN)) {
+      const text = yield* upTo(cursor, valueEnd);
+      if (text === undefined) return false;
+      sink(JSON.stringify(readTagged(schema, key, format.unwrap?.(text) ?? text)));
+    } else {
+      sink('"');
+      if (!(yield* through(cursor, valueEnd, (piece) => sink(escaped(piece))))) return false;
+      sink('"');
+    }
   }
   if (!(yield* cursor.peek(new Needles([format.tail])))) return false;
   sink("}");

@@ -1,17 +1,16 @@
+import { anyOf } from "../text/controls.js";
+
 /** A set of strings to look for in a stream. Of two that begin at the same place, the longer wins. */
 export class Needles {
   readonly all: readonly string[];
-  readonly #pattern: RegExp;
-  readonly #initials: Set<string | undefined>;
+  #pattern: RegExp | undefined;
 
   constructor(needles: readonly string[]) {
-    this.all = [...new Set(needles)].filter(Boolean).sort((a, b) => b.length - a.length);
-    const escaped = this.all.map((needle) => needle.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-    this.#pattern = new RegExp(escaped.join("|") || "(?!)");
-    this.#initials = new Set(this.all.map((needle) => needle[0]));
+    this.all = needles.filter(Boolean).sort((a, b) => b.length - a.length);
   }
 
   find(text: string): RegExpExecArray | null {
+    this.#pattern ??= anyOf(this.all, "");
     return this.#pattern.exec(text);
   }
 
@@ -23,7 +22,7 @@ export class Needles {
   /** Where the unfinished needle that ends `text` begins, if that is no later than `last`. */
   unfinishedIn(text: string, last: number): number | undefined {
     for (let at = Math.max(0, text.length - (this.all[0]?.length ?? 0)); at <= last; at++) {
-      if (this.#initials.has(text[at]) && this.mayGrowFrom(text.slice(at))) return at;
+      if (this.mayGrowFrom(text.slice(at))) return at;
     }
     return undefined;
   }

@@ -1,15 +1,18 @@
 import type { Dialect } from "./dialect.js";
 import type { Opening } from "./shape.js";
 
+export function pastReasoning({ calls }: Pick<Dialect, "calls">): Opening {
+  return calls.envelope ? "header" : "answer";
+}
+
 /** Judges by how a rendered prompt ends. The template wrote that part, so markers in messages do not count. */
 export function openingAfter({ reasoning, calls }: Omit<Dialect, "controls">, prompt: string): Opening {
   const end = prompt.trimEnd();
   if (calls.envelope && end.endsWith(calls.envelope.answer)) return "answer";
-  const past = calls.envelope ? "header" : "answer";
-  if (!reasoning) return past;
+  if (!reasoning) return pastReasoning({ calls });
   if (end.endsWith(reasoning.open)) return "reasoning";
-  // Harmony's `close` also stands between any message and the reply.
-  return end.endsWith(calls.envelope ? reasoning.open + reasoning.close : reasoning.close) ? past : "undecided";
+  // Harmony's `close` stands between any message and the reply.
+  return !calls.envelope && end.endsWith(reasoning.close) ? "answer" : "undecided";
 }
 
 /** For a prompt that ends with `written`, the start of the assistant's message. */

@@ -23,7 +23,10 @@ const either = (...parts: Part[]) => combine("or", parts);
 async function callsOf(format: CallFormat, shape: ReplyShape, signal?: AbortSignal): Promise<Calls | undefined> {
   const tools: { name: string; rest: Format }[] = [];
   for (const { name, parameters } of callableTools(shape)) {
-    tools.push({ name, rest: sequence(await argumentsFormat(parameters, format.syntax, name, signal), format.tail) });
+    tools.push({
+      name,
+      rest: sequence(await argumentsFormat(parameters, format.syntax, `tools.${name}.parameters`, signal), format.tail),
+    });
   }
   if (tools.length === 0) return undefined;
   const { next } = format;

@@ -20,16 +20,22 @@ function mapStrings(value: unknown, change: (text: string) => string): unknown {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [change(key), mapStrings(item, change)]));
 }
 
-function turnOf(message: Message & { content: string }): Turn {
+type Guard = <T>(value: T) => T;
+
+function turnOf(message: Message & { content: string }, guard: Guard): Turn {
   const { role, content, reasoning, toolCalls = [], toolCallId } = message;
-  const calls = toolCalls.map(({ id, ...call }) => ({ id, type: "function" as const, function: call }));
+  const calls = toolCalls.map((call) => ({
+    id: guard(call.id),
+    type: "function" as const,
+    function: { name: guard(call.name), arguments: guard(call.arguments) },
+  }));
   return {
-    ...(reasoning !== undefined && { thinking: reasoning }),
+    ...(reasoning !== undefined && { thinking: guard(reasoning) }),
     role,
-    content,
-    ...(reasoning !== undefined && { reasoning_content: reasoning }),
+    content: guard(content),
+    ...(reasoning !== undefined && { reasoning_content: guard(reasoning) }),
     ...(calls.length > 0 && { tool_calls: calls }),
-    ...(toolCallId !== undefined && { tool_call_id: toolCallId }),
+    ...(toolCallId !== undefined && { tool_call_id: guard(toolCallId) }),
   };
 }
 
@@ -67,18 +73,20 @@ export class ChatTemplate {
     const joined = messages.map((message) => ({ ...message, content: textOf(message) }));
     const run = (list: typeof joined, hide: (text: string) => string) => {
       const guard = <T>(value: T) => mapStrings(value, (text) => hide(wellFormed(text))) as T;
-      const turns = list.map((message, index) => {
-        const { role, content, ...rest } = message;
-        const tag = options.continue && index === list.length - 1 ? CONTINUE_TAG : "";
-        return turnOf({ ...guard(rest), role, content: guard(content) + tag });
-      });
+      const turns = list.map((message) => turnOf(message, guard));
+      if (options.continue) (turns.at(-1) as Turn).content += CONTINUE_TAG;
+      const offered = tools.map(({ name, description, parameters }) => ({
+        name: guard(name),
+        description: guard(description),
+        parameters: guard(parameters),
+      }));
       const args = Object.entries(templateArgs).map(([key, value]) => [key, guard(value)]);
       return runTemplate(template, {
         ...this.#globals(),
         add_generation_prompt: !options.continue,
         ...Object.fromEntries(args),
         ...switches,
-        ...this.#tools.variables(turns, guard(tools), name === this.#toolTemplate),
+        ...this.#tools.variables(turns, offered, name === this.#toolTemplate),
       });
     };
 

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { callFormatNamed, type Dialect } from "../dialects/dialect.js";
-import { openingAfter, openingOfRaw, openingWithin } from "../dialects/opening.js";
+import { openingAfter, openingOfRaw, openingWithin, pastReasoning } from "../dialects/opening.js";
 import type { Opening } from "../dialects/shape.js";
 import { InferenceError } from "../errors.js";
 import { readConfig } from "../model-files.js";
@@ -104,7 +104,7 @@ export async function loadCodec(folder: string): Promise<Codec> {
       const written = options.continue ? textOf(prompt.at(-1) as Message) : "";
       const tail = table.decode(ids.subarray(-(Buffer.byteLength(written) + TAIL)));
       const opening = options.continue ? openingWithin(dialect, tail, written) : openingAfter(dialect, tail);
-      return opening === "undecided" && options.reasoning?.enabled === false ? "answer" : opening;
+      return opening === "undecided" && options.reasoning?.enabled === false ? pastReasoning(dialect) : opening;
     },
     vocabulary: () => table.without(isSilent),
     decode: (tokens) => table.decode(tokens),

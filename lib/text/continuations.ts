@@ -25,7 +25,7 @@ export async function* tokensAfter(
   for (const text of texts) {
     const hidden = encoder.controls.hideEdges(wellFormed(text));
     for (const [context, before] of contexts) {
-      const ids = yield* encoder.encode(context + hidden, limit + before.length);
+      const ids = yield* encoder.encode(context + hidden, limit);
       yield;
       if (before.some((id, i) => ids[i] !== id)) continue;
       all.push(ids.slice(before.length));

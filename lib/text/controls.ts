@@ -2,10 +2,10 @@ import type { AddedToken } from "./tokenizer-files.js";
 
 const FIRST_STAND_IN = 0xdc00;
 
-function anyOf(spellings: Iterable<string>): RegExp {
+export function anyOf(spellings: Iterable<string>, flags = "gu"): RegExp {
   const longestFirst = [...spellings].sort((a, b) => b.length - a.length);
   const escaped = longestFirst.map((spelling) => spelling.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  return new RegExp(escaped.join("|") || "(?!)", "gu");
+  return new RegExp(escaped.join("|") || "(?!)", flags);
 }
 
 export function wellFormed(text: string): string {

@@ -4,6 +4,8 @@ import { checkOptions } from "../../lib/checks.js";
 import { checkMessages, checkPrompt, type PromptOptions, promptRules } from "../../lib/text/index.js";
 
 const user = { role: "user", content: "Hi" };
+const call = { id: "a", name: "f", arguments: {} };
+const calling = (...toolCalls: unknown[]) => ({ role: "assistant", content: "", toolCalls });
 const failure = (code: string, text: string) =>
   expect.objectContaining({ code, message: expect.stringContaining(text) });
 const checkArgs = (templateArgs: unknown) => checkOptions({ templateArgs }, promptRules, "generate").templateArgs;
@@ -30,6 +32,16 @@ test.each<[string, unknown, PromptOptions?]>([
   ["prompt[0].content[0].text", [{ role: "user", content: [{ type: "text" }] }]],
   ["prompt[0].reasoning", [{ ...user, reasoning: 1 }]],
   ['no field "name"', [{ ...user, name: "Ada" }]],
+  ['must be "assistant"', [{ ...user, toolCalls: [call] }]],
+  ['must be "tool"', [{ ...user, toolCallId: "a" }]],
+  ["toolCalls[0].arguments must be an object", [calling({ ...call, arguments: "{}" })]],
+  ["toolCalls[0].arguments.day", [calling({ ...call, arguments: { day: new Date() } })]],
+  ['no field "function"', [calling({ id: "a", function: call })]],
+  ["cannot be continued", [calling(call)], { continue: true }],
+  [
+    "limit is 16777216",
+    Array(1000).fill(calling(...Array(1000).fill({ ...call, arguments: { a: "a".repeat(2 ** 20) } }))),
+  ],
   ["cannot take messages", [user], { raw: true }],
   ["end with an assistant", [user], { continue: true }],
   ["end with an assistant", "Hi", { continue: true }],
@@ -42,10 +54,10 @@ test.each<[string, unknown, PromptOptions?]>([
   expect(() => checkPrompt(prompt, options)).toThrow(failure("INVALID_ARGUMENT", text));
 });
 
-test.each([{ content: [{ type: "image", image: "data:," }] }, { toolCalls: [] }, { toolCallId: "a" }])(
-  "unsupported: %j",
-  (fields) => expect(() => checkPrompt([{ ...user, ...fields }], {})).toThrow(failure("UNSUPPORTED", "prompt[0]")),
-);
+test("images are unsupported", () => {
+  const content = [{ type: "image", image: "data:," }];
+  expect(() => checkPrompt([{ ...user, content }], {})).toThrow(failure("UNSUPPORTED", "prompt[0]"));
+});
 
 test("templateArgs are deep copies of JSON values", () => {
   const args = { list: [{ a: 1, b: undefined }], none: null };
