@@ -15,6 +15,7 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define(exports, "release", [](Info info) { info[0].As<Napi::External<Handle>>().Data()->release(info.Env()); });
   define(exports, "shutDown", [](Info) { engine::shut_down(); });
   define_decoding(exports);
+  define_encoders(exports);
   define_grammars(exports);
   define_models(exports);
   define_sessions(exports);

@@ -100,6 +100,8 @@ struct Queries {
   int rows;
   int hidden[kRowBlock], visible[kRowBlock];
   const uint8_t* masks[kRowBlock];
+  // Added to its scores, unless null.
+  const float* biases[kRowBlock] = {};
 };
 
 // Attention over some pages, not yet normalised, is `padded` weighted values, the largest score, and the sum of the

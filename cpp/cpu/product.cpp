@@ -72,7 +72,7 @@ class ProductRun {
   int panels() const {
     int count = 0;
     for (const Projection& projection : product_.projections) count += projection.matrix.panels();
-    return product_.activation == Activation::swiglu ? count / 2 : count;
+    return is_gated(product_.activation) ? count / 2 : count;
   }
 
   void compute(int panel, int first, int rows) const {
@@ -92,11 +92,16 @@ class ProductRun {
 
     alignas(64) float tile[kMaxSlab][kPanel];
     multiply(index, panel, first, rows, tile);
-    if (product_.activation == Activation::gelu) kernels_.gelu(tile[0], size_t(rows) * kPanel);
-    if (product_.activation == Activation::swiglu) {
+    const Activation activation = product_.activation;
+    if (activation == Activation::gelu || activation == Activation::geglu)
+      kernels_.gelu(tile[0], size_t(rows) * kPanel);
+    if (is_gated(activation)) {
       alignas(64) float up[kMaxSlab][kPanel];
       multiply(1, panel, first, rows, up);
-      kernels_.swiglu(tile[0], up[0], size_t(rows) * kPanel);
+      if (activation == Activation::swiglu) kernels_.swiglu(tile[0], up[0], size_t(rows) * kPanel);
+      for (int row = 0; activation == Activation::geglu && row < rows; ++row) {
+        for (int i = 0; i < kPanel; ++i) tile[row][i] *= up[row][i];
+      }
     }
 
     const int columns = columns_of(projection, panel);

@@ -28,7 +28,13 @@ enum class Activation {
   gelu,
   // The first projection's `out` gets silu(first) * second, and the second's is unused.
   swiglu,
+  // Likewise, with gelu.
+  geglu,
 };
+
+constexpr bool is_gated(Activation activation) {
+  return activation == Activation::swiglu || activation == Activation::geglu;
+}
 
 // norm(x) times each of the matrices.
 struct Product {

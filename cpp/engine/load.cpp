@@ -37,7 +37,7 @@ class ModelPlan {
     Estimate estimate = sizes_;
     const ops::Backend& backend = loader.backend();
     if (backend.plain || backend.free_bytes() < 2 * cpu::kBandwidthProbeBytes) return estimate;
-    const double weights = double(loader.weight_bytes() - shape_.looked_up_bytes);
+    const double weights = double(loader.weight_bytes() - shape_.idle_bytes);
     estimate.tokens_per_second = kProductShare * cpu::measure_bandwidth(backend.host, loader.main_format()) / weights;
     return estimate;
   }

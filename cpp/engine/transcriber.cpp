@@ -29,11 +29,7 @@ struct WhisperPlan {
                           cache.bytes_for(3 * config.decoder.positions);
     const size_t limit = ops::Budget::ceiling(backend, memory_limit);
     loader.refuse_unused();
-    if (fixed + window > limit) {
-      throw Error(Code::out_of_memory, "This model needs ", ops::megabytes(fixed + window), ", but only ",
-                  ops::megabytes(limit), " can be used. Pass quantize: 8, use a smaller model, or ",
-                  limit == memory_limit ? "raise memoryLimit." : "dispose of others.");
-    }
+    ops::Budget::require_room(backend, memory_limit, fixed + window);
     // On a CPU, a few rows already share most of the cost of reading the weights, and each window takes memory.
     batch_windows = int(std::min<size_t>((limit - fixed) / window, backend.is_gpu() ? 8 : 4));
     loader.allocate();

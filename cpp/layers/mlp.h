@@ -8,6 +8,8 @@ struct MlpConfig {
   int hidden, intermediate;
   float eps;
   bool bias;
+  // In a mixture: how many such MLPs there are, and how many a token takes.
+  int experts = 0, chosen = 0;
 };
 
 // x + down(silu(gate(norm(x))) * up(norm(x)))

@@ -13,6 +13,12 @@ namespace {
 constexpr int kMaxPositions = 1 << 24;
 constexpr double kTurn = 2 * std::numbers::pi;
 
+std::vector<double> frequencies_of(double theta, int head_dim) {
+  std::vector<double> frequencies;
+  for (int i = 0; i < head_dim; i += 2) frequencies.push_back(std::pow(theta, -double(i) / head_dim));
+  return frequencies;
+}
+
 // Slows a frequency by `factor` to the extent `share`, which is clamped to the range from 0 to 1.
 double slowed(double frequency, double factor, double share) {
   return std::lerp(frequency, frequency / factor, std::clamp(share, 0.0, 1.0));
@@ -52,6 +58,11 @@ double yarn_gain(const Json& settings, double factor) {
 
 }  // namespace
 
+ops::Rope plain_rope(double theta, int head_dim) {
+  const std::vector<double> frequencies = frequencies_of(theta, head_dim);
+  return {{frequencies.begin(), frequencies.end()}, 1};
+}
+
 RopeSetup rope_from_config(const Json& config, int head_dim) {
   const Json settings = config[config.has("rope_scaling") ? "rope_scaling" : "rope_parameters"];
   const auto setting = [&](const char* key) {
@@ -65,8 +76,7 @@ RopeSetup rope_from_config(const Json& config, int head_dim) {
   int positions = config["max_position_embeddings"].size_or(2048, kMaxPositions);
   const double original = setting("original_max_position_embeddings").size_or(positions, kMaxPositions);
 
-  std::vector<double> frequencies;
-  for (int i = 0; i < head_dim; i += 2) frequencies.push_back(std::pow(theta, -double(i) / head_dim));
+  std::vector<double> frequencies = frequencies_of(theta, head_dim);
   double gain = 1;
   const std::string type = settings["rope_type"].string_or(settings["type"].string_or("default"));
   if (type == "linear") {

@@ -11,6 +11,8 @@ struct RopeSetup {
   int max_positions;
 };
 
+ops::Rope plain_rope(double theta, int head_dim);
+
 // From either spelling: "rope_theta" with "rope_scaling", or "rope_parameters". Throws UNSUPPORTED for an unknown type.
 RopeSetup rope_from_config(const Json& config, int head_dim);
 

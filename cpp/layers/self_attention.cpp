@@ -1,12 +1,10 @@
 #include "layers/self_attention.h"
 
-#include <cmath>
-
 namespace mi::layers {
 
 SelfAttention::SelfAttention(weights::Loader& loader, const std::string& path, const std::string& norm_path,
                              const AttentionConfig& config)
-    : norm_(loader.rms_norm(norm_path, config.hidden, config.eps)), scale_(1 / std::sqrt(float(config.head_dim))) {
+    : norm_(loader.rms_norm(norm_path, config.hidden, config.eps)), head_dim_(config.head_dim), scale_(config.scale) {
   const auto project = [&](const char* name, int heads, bool sensitive = false) {
     return loader.linear(path + name, heads * config.head_dim, config.hidden, config.bias, {sensitive, {norm_path}});
   };
@@ -23,6 +21,12 @@ mx::array SelfAttention::attend(const ops::Backend& backend, const mx::array& x,
                                 int layer) const {
   const auto qkv = ops::norm_project(backend, x, norm_, qkv_);
   return batch(layer, qkv[0], qkv[1], qkv[2], head_norms_, scale_);
+}
+
+mx::array SelfAttention::attend(const ops::Backend& backend, const mx::array& x, const ops::PackedTexts& texts,
+                                const ops::Rope& rope) const {
+  const auto qkv = ops::norm_project(backend, x, norm_, qkv_);
+  return texts.attend(qkv[0], qkv[1], qkv[2], {head_dim_, scale_, {.causal = true}, &rope, head_norms_});
 }
 
 mx::array SelfAttention::add_to(const ops::Backend& backend, const mx::array& x, const mx::array& heads) const {

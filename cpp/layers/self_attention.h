@@ -1,13 +1,13 @@
 #pragma once
 
-#include "ops/attention.h"
+#include "ops/texts.h"
 #include "weights/loader.h"
 
 namespace mi::layers {
 
 struct AttentionConfig {
   int hidden, heads, kv_heads, head_dim;
-  float eps;
+  float eps, scale;
   bool bias;
   // An RMS norm of each query and key head, before RoPE.
   bool head_norms;
@@ -22,6 +22,9 @@ class SelfAttention {
 
   // The heads' outputs for every token of the batch, which also stores their keys and values.
   mx::array attend(const ops::Backend& backend, const mx::array& x, const ops::BatchAttention& batch, int layer) const;
+  // The same for whole texts, of which nothing is kept.
+  mx::array attend(const ops::Backend& backend, const mx::array& x, const ops::PackedTexts& texts,
+                   const ops::Rope& rope) const;
   // Adds them to `x`. Both may have been cut down to the same rows.
   mx::array add_to(const ops::Backend& backend, const mx::array& x, const mx::array& heads) const;
 
@@ -30,6 +33,7 @@ class SelfAttention {
   std::vector<ops::Linear> qkv_;
   ops::Linear output_;
   std::optional<ops::HeadNorms> head_norms_;
+  int head_dim_;
   float scale_;
 };
 

@@ -1,157 +1,192 @@
 #include "models/dense.h"
 
+#include <variant>
+
 #include "base/error.h"
-#include "layers/mlp.h"
+#include "layers/mixture.h"
 #include "layers/rope.h"
-#include "layers/self_attention.h"
 
 namespace mi::models {
 namespace {
 
-constexpr int kMaxLayers = 1024, kMaxHeads = 1024, kMaxWidth = 1 << 20, kMaxVocab = 1 << 22;
-
-struct DenseConfig {
-  int layers, vocab;
-  bool tied;
-  layers::AttentionConfig attention;
-  layers::MlpConfig mlp;
-  std::vector<int> windows;
-};
-
-void refuse_other_architectures(const Json& config) {
-  if (const std::string act = config["hidden_act"].string_or("silu"); act != "silu" && act != "swish") {
-    throw Error(Code::unsupported, "config.json has the hidden_act \"", act, "\", and only \"silu\" is supported.");
-  }
+mx::array times(const mx::array& x, float gain) {
+  return gain == 1 ? x : mx::astype(mx::astype(x, mx::float32) * gain, x.dtype());
 }
 
-std::vector<int> parse_windows(const Json& config, int layers) {
-  std::vector<int> windows(layers);
-  const auto window = [&] { return config["sliding_window"].size(1 << 28); };
-  const Json types = config["layer_types"];
-  if (types.is_null()) {
-    if (!config["use_sliding_window"].boolean_or(false) || !config.has("sliding_window")) return windows;
-    // The count of layers without a window, which come first. transformers' default is 28.
-    const Json full = config["max_window_layers"];
-    for (auto i = full.is_null() ? 28 : full.integer(0, kMaxLayers); i < layers; ++i) windows[i] = window();
-    return windows;
-  }
-  if (int(types.list().size()) != layers) {
-    throw Error(Code::invalid_model, "config.json has ", layers, " layers, but ", types.list().size(),
-                " layer_types. Download the model again.");
-  }
-  for (int i = 0; i < layers; ++i) {
-    const std::string& type = types.list()[i].string();
-    if (type == "sliding_attention") {
-      windows[i] = window();
-    } else if (type != "full_attention") {
-      throw Error(Code::unsupported, "config.json has a layer of the type \"", type,
-                  "\". Only full_attention and sliding_attention are supported.");
+// Everything but the head.
+struct Body {
+  struct Block {
+    layers::SelfAttention self_attn;
+    std::variant<layers::GatedMlp, layers::Mixture> mlp;
+  };
+
+  Body(const DenseFamily& family, const Json& json, weights::Loader& loader)
+      : backend(loader.backend()),
+        config(DenseConfig::parse(family, json)),
+        rope(layers::rope_from_config(json, config.attention.head_dim)),
+        norm(loader.rms_norm("model.norm", config.mlp.hidden, config.mlp.eps)),
+        embed_tokens(loader.matrix("model.embed_tokens", config.vocab, config.mlp.hidden, {.sensitive = config.tied})) {
+    for (int i = 0; i < config.layers; ++i) {
+      const std::string path = join("model.layers.", i), mlp_norm = path + ".post_attention_layernorm";
+      const layers::SelfAttention attention(loader, path + ".self_attn", path + ".input_layernorm", config.attention);
+      if (config.mlp.experts) {
+        blocks.push_back({attention, layers::Mixture(loader, path + ".block_sparse_moe", mlp_norm, config.mlp)});
+      } else {
+        blocks.push_back({attention, layers::GatedMlp(loader, path + ".mlp", mlp_norm, config.mlp)});
+      }
     }
   }
-  return windows;
-}
 
-DenseConfig parse(const DenseFamily& family, const Json& config) {
-  refuse_other_architectures(config);
-  const int hidden = config["hidden_size"].size(kMaxWidth), heads = config["num_attention_heads"].size(kMaxHeads);
-  const int kv_heads = config["num_key_value_heads"].size_or(heads, kMaxHeads);
-  const int head_dim = config["head_dim"].size_or(family.head_dim ? family.head_dim : hidden / heads, kMaxWidth);
-  if (heads % kv_heads || head_dim % 2 || head_dim == 0 || head_dim > cpu::kMaxHeadDim) {
-    throw Error(Code::invalid_model, "config.json has ", heads, " attention heads of size ", head_dim, " and ",
-                kv_heads,
-                " key-value heads. The first number must be a multiple of the last, and the size even and at most ",
-                cpu::kMaxHeadDim, ".");
+  std::shared_ptr<const ops::Matrix> load_head(weights::Loader& loader) const {
+    if (config.tied) loader.ignore("lm_head");
+    const weights::Usage usage{.sensitive = true, .fed_by = {"model.norm"}};
+    return config.tied ? embed_tokens : loader.matrix("lm_head", config.vocab, config.mlp.hidden, usage);
   }
-  const auto eps = float(config["rms_norm_eps"].positive_or(1e-6));
-  const int layers = config["num_hidden_layers"].size(kMaxLayers);
-  return {layers,
-          config["vocab_size"].size(kMaxVocab),
-          config["tie_word_embeddings"].boolean_or(false),
-          {hidden, heads, kv_heads, head_dim, eps, config["attention_bias"].boolean_or(false), family.head_norms},
-          {hidden, config["intermediate_size"].size(kMaxWidth), eps, config["mlp_bias"].boolean_or(false)},
-          parse_windows(config, layers)};
-}
+
+  // Of the MLPs that one token passes through in a layer.
+  int inner_width() const { return config.mlp.intermediate * std::max(1, config.mlp.chosen); }
+
+  size_t values_per_token() const {
+    const auto& a = config.attention;
+    return size_t(4) * a.hidden + size_t(3 * a.heads + 2 * a.kv_heads) * a.head_dim + size_t(2) * inner_width();
+  }
+
+  mx::array embed(const mx::array& tokens) const {
+    return times(ops::embed(backend, embed_tokens, tokens), config.embedding_gain);
+  }
+
+  // The rest of a block, once it has attended.
+  mx::array after_attention(int index, const mx::array& x, const mx::array& heads) const {
+    const mx::array attended = blocks[index].self_attn.add_to(backend, x, heads);
+    return std::visit([&](const auto& mlp) { return mlp(backend, attended); }, blocks[index].mlp);
+  }
+
+  ops::Backend backend;
+  DenseConfig config;
+  layers::RopeSetup rope;
+  ops::Norm norm;
+  std::shared_ptr<const ops::Matrix> embed_tokens;
+  std::vector<Block> blocks;
+};
 
 class DenseModel : public LanguageModel {
  public:
-  DenseModel(const DenseConfig& config, layers::RopeSetup rope, weights::Loader& loader)
-      : backend_(loader.backend()),
-        config_(config),
-        rope_(std::move(rope)),
-        norm_(loader.rms_norm("model.norm", config.mlp.hidden, config.mlp.eps)) {
-    const int hidden = config.mlp.hidden;
-    const weights::Usage head{.sensitive = true, .fed_by = {"model.norm"}};
-    embed_tokens_ = loader.matrix("model.embed_tokens", config.vocab, hidden, {.sensitive = config.tied});
-    for (int i = 0; i < config.layers; ++i) {
-      const std::string path = join("model.layers.", i);
-      blocks_.push_back({{loader, path + ".self_attn", path + ".input_layernorm", config.attention},
-                         {loader, path + ".mlp", path + ".post_attention_layernorm", config.mlp}});
-    }
-    if (config.tied) loader.ignore("lm_head");
-    lm_head_.weight = config.tied ? embed_tokens_ : loader.matrix("lm_head", config.vocab, hidden, head);
-  }
+  DenseModel(Body body, weights::Loader& loader) : body_(std::move(body)), lm_head_{body_.load_head(loader)} {}
 
-  const ops::Backend& backend() const override { return backend_; }
+  const ops::Backend& backend() const override { return body_.backend; }
 
   ModelShape shape() const override {
-    const auto& a = config_.attention;
-    const double widths = 2.0 * (a.heads + a.kv_heads) * a.head_dim + 3.0 * config_.mlp.intermediate;
-    return {
-        config_.vocab,
-        rope_.max_positions,
-        {config_.layers, a.kv_heads, a.head_dim},
-        config_.layers * widths * a.hidden,
-        config_.layers * 2.0 * a.heads * a.head_dim,
-        size_t(4) * a.hidden + size_t(3 * a.heads + 2 * a.kv_heads) * a.head_dim + size_t(2) * config_.mlp.intermediate,
-        config_.windows,
-        config_.tied ? 0 : embed_tokens_->bytes()};
+    const DenseConfig& config = body_.config;
+    const auto& a = config.attention;
+    const double widths = 2.0 * (a.heads + a.kv_heads) * a.head_dim + 3.0 * body_.inner_width();
+    size_t idle_bytes = config.tied ? 0 : body_.embed_tokens->bytes();
+    for (const Body::Block& block : body_.blocks) {
+      if (const auto* mixture = std::get_if<layers::Mixture>(&block.mlp)) idle_bytes += mixture->idle_bytes();
+    }
+    return {config.vocab,
+            body_.rope.max_positions,
+            {config.layers, a.kv_heads, a.head_dim},
+            config.layers * widths * a.hidden,
+            config.layers * 2.0 * a.heads * a.head_dim,
+            body_.values_per_token(),
+            config.windows,
+            idle_bytes};
   }
 
-  mx::array embed(const mx::array& tokens) const override { return ops::embed(backend_, embed_tokens_, tokens); }
+  mx::array embed(const mx::array& tokens) const override { return body_.embed(tokens); }
 
   mx::array forward(mx::array x, const Batch& batch) const override {
     if (batch.observe) batch.observe("embedding", x);
-    const ops::BatchAttention attention(backend_, &rope_.rope, batch.segments);
-    for (int i = 0; i < config_.layers; ++i) {
-      mx::array heads = blocks_[i].self_attn.attend(backend_, x, attention, i);
+    const ops::BatchAttention attention(backend(), &body_.rope.rope, batch.segments);
+    for (int i = 0; i < body_.config.layers; ++i) {
+      mx::array heads = body_.blocks[i].self_attn.attend(backend(), x, attention, i);
       // Past the last attention, no token affects another.
-      if (i + 1 == config_.layers && int(batch.wanted.size()) < x.shape(0)) {
+      if (i + 1 == body_.config.layers && int(batch.wanted.size()) < x.shape(0)) {
         const mx::array wanted = ops::array_of(batch.wanted);
         x = mx::take(x, wanted, 0);
         heads = mx::take(heads, wanted, 0);
       }
-      x = blocks_[i].mlp(backend_, blocks_[i].self_attn.add_to(backend_, x, heads));
-      backend_.end_layer(x);
+      x = body_.after_attention(i, x, heads);
+      backend().end_layer(x);
       if (batch.observe) batch.observe(join("layer ", i), x);
     }
     return x;
   }
 
   mx::array logits(const mx::array& hidden) const override {
-    return mx::astype(ops::norm_project(backend_, hidden, norm_, {lm_head_})[0], mx::float32);
+    const mx::array logits = ops::norm_project(backend(), hidden, body_.norm, {lm_head_})[0];
+    return times(mx::astype(logits, mx::float32), body_.config.logit_gain);
   }
 
  private:
-  struct Block {
-    layers::SelfAttention self_attn;
-    layers::GatedMlp mlp;
-  };
-
-  ops::Backend backend_;
-  DenseConfig config_;
-  layers::RopeSetup rope_;
-  std::shared_ptr<const ops::Matrix> embed_tokens_;
-  std::vector<Block> blocks_;
-  ops::Norm norm_;
+  Body body_;
   ops::Linear lm_head_;
 };
+
+class DenseEncoder : public Encoder {
+ public:
+  DenseEncoder(Body body, const Json& config, const EncoderTask& task, weights::Loader& loader)
+      : body_(std::move(body)), pooling_(task.pooling.value_or(Pooling::last)), labels_(task.label_tokens) {
+    if (std::ranges::any_of(body_.config.windows, std::identity()) ||
+        config["use_bidirectional_attention"].boolean_or(false) || !config["is_causal"].boolean_or(true)) {
+      throw Error(Code::unsupported,
+                  "config.json asks for windows or for attention in both directions, which are not "
+                  "supported in an embedder or a reranker of this type.");
+    }
+    for (const uint32_t token : labels_) {
+      if (token >= uint32_t(body_.config.vocab))
+        throw Error(Code::invalid_model, "The tokenizer does not fit these weights. Download the model again.");
+    }
+    if (!labels_.empty()) {
+      head_ = body_.load_head(loader);
+    } else if (!task.pooling) {
+      head_ = loader.matrix("score", count_labels(config), body_.config.mlp.hidden, {.exact = true});
+    }
+    for (const char* unused : {"lm_head", "score"}) loader.ignore(unused);
+  }
+
+  EncoderShape shape() const override {
+    const int outputs = !labels_.empty() ? int(labels_.size()) : head_ ? head_->outputs() : body_.config.mlp.hidden;
+    return {body_.config.vocab,      body_.rope.max_positions, body_.config.layers, pooling_, outputs,
+            body_.values_per_token()};
+  }
+
+  mx::array embed(const TextBatch& batch) const override { return body_.embed(batch.tokens); }
+
+  mx::array layer(int index, const mx::array& x, const TextBatch& batch) const override {
+    const mx::array heads = body_.blocks[index].self_attn.attend(body_.backend, x, batch.texts, body_.rope.rope);
+    return body_.after_attention(index, needed_rows(index, x, batch), needed_rows(index, heads, batch));
+  }
+
+  mx::array finish(const mx::array& x) const override { return ops::normalise(body_.backend, x, body_.norm); }
+
+  mx::array head(const mx::array& pooled) const override {
+    if (labels_.empty()) return head_ ? ops::project(body_.backend, pooled, {{head_}})[0] : pooled;
+    const mx::array rows = mx::astype(ops::embed(body_.backend, head_, ops::array_of(labels_)), mx::float32);
+    return mx::sum(mx::expand_dims(pooled, 1) * rows, 2) * body_.config.logit_gain;
+  }
+
+ private:
+  Body body_;
+  Pooling pooling_;
+  std::vector<uint32_t> labels_;
+  std::shared_ptr<const ops::Matrix> head_;
+};
+
+Body load_body(const DenseFamily& family, const Json& config, weights::Loader& loader) {
+  loader.find_prefixes("embed_tokens.weight");
+  return {family, config, loader};
+}
 
 }  // namespace
 
 std::unique_ptr<LanguageModel> build_dense(const DenseFamily& family, const Json& config, weights::Loader& loader) {
-  loader.find_prefixes();
-  const DenseConfig parsed = parse(family, config);
-  return std::make_unique<DenseModel>(parsed, layers::rope_from_config(config, parsed.attention.head_dim), loader);
+  return std::make_unique<DenseModel>(load_body(family, config, loader), loader);
+}
+
+std::unique_ptr<Encoder> build_dense_encoder(const DenseFamily& family, const Json& config, const EncoderTask& task,
+                                             weights::Loader& loader) {
+  return std::make_unique<DenseEncoder>(load_body(family, config, loader), config, task, loader);
 }
 
 }  // namespace mi::models

@@ -2,18 +2,16 @@
 
 #include <memory>
 
+#include "models/dense_config.h"
+#include "models/encoder.h"
 #include "models/model.h"
-#include "weights/loader.h"
 
 namespace mi::models {
 
-// How a family differs from Llama, the model of which it is a look-alike.
-struct DenseFamily {
-  bool head_norms = false;
-  // Where config.json gives none. 0 means the hidden size over the number of heads.
-  int head_dim = 0;
-};
-
 std::unique_ptr<LanguageModel> build_dense(const DenseFamily& family, const Json& config, weights::Loader& loader);
+
+// The same weights, reading whole texts.
+std::unique_ptr<Encoder> build_dense_encoder(const DenseFamily& family, const Json& config, const EncoderTask& task,
+                                             weights::Loader& loader);
 
 }  // namespace mi::models

@@ -40,8 +40,8 @@ struct ModelShape {
   size_t values_per_token = 0;
   // For each layer, how many positions a token sees, or 0 for all. It may be empty.
   std::vector<int> windows = {};
-  // Of weights of which a token reads only one row.
-  size_t looked_up_bytes = 0;
+  // Of weights that one token does not read: other tokens' embeddings, and the experts that it did not choose.
+  size_t idle_bytes = 0;
 };
 
 class LanguageModel {

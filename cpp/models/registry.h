@@ -3,15 +3,18 @@
 #include <functional>
 #include <memory>
 
+#include "models/encoder.h"
 #include "models/model.h"
-#include "weights/loader.h"
 
 namespace mi::models {
 
-// Builds a model whose weights the loader has yet to read.
+// These build a model whose weights the loader has yet to read.
 using Builder = std::function<std::unique_ptr<LanguageModel>(const Json& config, weights::Loader& loader)>;
+using EncoderBuilder =
+    std::function<std::unique_ptr<Encoder>(const Json& config, const EncoderTask& task, weights::Loader& loader)>;
 
-// Throws UNSUPPORTED, naming the families that there are.
+// Both throw UNSUPPORTED, naming the families that there are.
 Builder find_family(const std::string& model_type);
+EncoderBuilder find_encoder_family(const std::string& model_type);
 
 }  // namespace mi::models

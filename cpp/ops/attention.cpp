@@ -19,6 +19,13 @@ mx::array inverses(const std::vector<float>& values) {
 Rope::Rope(std::vector<float> radians_per_position, float cosine_gain)
     : frequencies(std::move(radians_per_position)), gain(cosine_gain), periods(inverses(frequencies)) {}
 
+void Rope::append_rotations(int first, int end, std::vector<float>& rotations) const {
+  for (int at = first; at < end; ++at) {
+    for (const float frequency : frequencies) rotations.push_back(std::cos(float(at) * frequency));
+    for (const float frequency : frequencies) rotations.push_back(std::sin(float(at) * frequency));
+  }
+}
+
 mx::array rows_of(const mx::array& x, int first, int count) {
   return mx::slice(x, {first, 0}, {first + count, x.shape(1)});
 }
@@ -54,10 +61,7 @@ BatchAttention::BatchAttention(const Backend& backend, const Rope* rope, std::ve
         plan->held.push_back(slab.block());
       });
     }
-    for (int at = position; rope && at < position + count; ++at) {
-      for (const float frequency : rope->frequencies) plan->rotations.push_back(std::cos(float(at) * frequency));
-      for (const float frequency : rope->frequencies) plan->rotations.push_back(std::sin(float(at) * frequency));
-    }
+    if (rope) rope->append_rotations(position, position + count, plan->rotations);
     first += count;
   }
   plan_ = std::move(plan);

@@ -14,6 +14,9 @@ namespace mi::ops {
 struct Rope {
   Rope(std::vector<float> radians_per_position, float cosine_gain);
 
+  // For our kernels: the cosines and then the sines of each position from `first` up to `end`.
+  void append_rotations(int first, int end, std::vector<float>& rotations) const;
+
   std::vector<float> frequencies;
   // Multiplies the cosines and sines.
   float gain;

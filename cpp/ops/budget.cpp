@@ -38,6 +38,14 @@ size_t Budget::ceiling(const Backend& backend, size_t limit) {
   return std::min(or_unlimited(limit), less(backend.usable_bytes(), all_fixed));
 }
 
+void Budget::require_room(const Backend& backend, size_t limit, size_t bytes) {
+  const size_t most = ceiling(backend, limit);
+  if (bytes <= most) return;
+  throw Error(Code::out_of_memory, "This model needs ", megabytes(bytes), ", but only ", megabytes(most),
+              " can be used. Pass quantize: 8, use a smaller model, or ",
+              most == limit ? "raise memoryLimit." : "dispose of others.");
+}
+
 bool Budget::release_any() {
   for (const Spare kind : {Spare::prefixes, Spare::sessions}) {
     // The model that holds the most goes first.

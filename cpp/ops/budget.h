@@ -23,6 +23,8 @@ class Budget {
 
   // The most that a new model with this limit could hold, beside the weights of the others.
   static size_t ceiling(const Backend& backend, size_t limit);
+  // Throws OUT_OF_MEMORY unless such a model could hold these bytes.
+  static void require_room(const Backend& backend, size_t limit, size_t bytes);
   // Gives up some of any model's spare memory. Returns false if there was none.
   static bool release_any();
 

@@ -28,6 +28,10 @@ std::vector<mx::array> gelu_of(const std::vector<mx::array>& x) {
   return {x[0] * constant(0.5) * (constant(1) + mx::erf(x[0] * constant(std::sqrt(0.5))))};
 }
 
+std::vector<mx::array> geglu_of(const std::vector<mx::array>& gate_and_up) {
+  return {gelu_of(gate_and_up)[0] * gate_and_up[1]};
+}
+
 // On a CPU, compiling would call the system's C++ compiler.
 template <auto Function>
 mx::array plain_activation(const Backend& backend, const std::vector<mx::array>& inputs) {
@@ -71,7 +75,7 @@ std::vector<mx::array> fused_product(const Backend& backend, const mx::array& x,
   std::vector<mx::Shape> shapes;
   for (const Linear& layer : layers) {
     weights.emplace_back(layer.weight, inputs.add(layer.bias));
-    if (activation != Activation::swiglu || shapes.empty()) shapes.push_back({x.shape(0), layer.weight->outputs()});
+    if (!is_gated(activation) || shapes.empty()) shapes.push_back({x.shape(0), layer.weight->outputs()});
   }
   return run_on_cpu("Product", std::move(inputs.arrays), std::move(shapes), mx::float32,
                     [context = backend.host, weights = std::move(weights), rows = x.shape(0), width = x.shape(1),
@@ -146,6 +150,12 @@ mx::array norm_swiglu(const Backend& backend, const mx::array& x, const Norm& no
                       const Linear& up) {
   if (!backend.plain) return fused_product(backend, x, &norm, {gate, up}, Activation::swiglu)[0];
   return plain_activation<swiglu_of>(backend, norm_project(backend, x, norm, {gate, up}));
+}
+
+mx::array norm_geglu(const Backend& backend, const mx::array& x, const Norm& norm, const Linear& gate,
+                     const Linear& up) {
+  if (!backend.plain) return fused_product(backend, x, &norm, {gate, up}, Activation::geglu)[0];
+  return plain_activation<geglu_of>(backend, norm_project(backend, x, norm, {gate, up}));
 }
 
 mx::array norm_gelu(const Backend& backend, const mx::array& x, const Norm* norm, const Linear& layer) {

@@ -43,6 +43,10 @@ std::vector<mx::array> norm_project(const Backend& backend, const mx::array& x, 
 mx::array norm_swiglu(const Backend& backend, const mx::array& x, const Norm& norm, const Linear& gate,
                       const Linear& up);
 
+// The same with gelu.
+mx::array norm_geglu(const Backend& backend, const mx::array& x, const Norm& norm, const Linear& gate,
+                     const Linear& up);
+
 // gelu(layer(norm(x))), or gelu(layer(x)) if `norm` is null.
 mx::array norm_gelu(const Backend& backend, const mx::array& x, const Norm* norm, const Linear& layer);
 

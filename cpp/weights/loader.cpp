@@ -1,5 +1,6 @@
 #include "weights/loader.h"
 
+#include <climits>
 #include <numeric>
 
 #include "base/error.h"
@@ -39,12 +40,12 @@ Loader::Loader(const ops::Backend& backend, const Json& config, StoredTensors te
   }
 }
 
-void Loader::find_prefixes() {
+void Loader::find_prefixes(std::string_view embeddings) {
   for (const auto& [name, tensor] : tensors_) {
     const auto find_prefix = [&, &full = name](std::string_view ending, std::string& prefix) {
       if (full.ends_with(ending)) prefix = full.substr(0, full.size() - ending.size());
     };
-    find_prefix("embed_tokens.weight", body_prefix_);
+    find_prefix(embeddings, body_prefix_);
     find_prefix("lm_head.weight", head_prefix_);
   }
 }
@@ -110,31 +111,63 @@ Energies Loader::energies_of(const std::string& path, int size) {
   return gains;
 }
 
-std::shared_ptr<const ops::Matrix> Loader::matrix(const std::string& path, int outputs, int inputs,
-                                                  const Usage& usage) {
+Loader::Stored Loader::take_matrix(const std::string& path, const mx::Shape& rows, int inputs) {
   const std::string module = stored_path(path);
-  std::vector<StoredTensor> parts;
-  ops::Format stored;
-  Precision target;
-  if (tensors_.contains(module + ".scales")) {
-    const auto [bits, group] = precisions_.of(module, path);
-    const std::string detail = join(" (", inputs, " inputs at ", bits, " bits in groups of ", group, ")");
-    if (inputs % group) throw Error(Code::invalid_model, module, " has no whole groups", detail, ".", kMismatch);
-    parts.push_back(take(module + ".weight", {outputs, inputs / 32 * bits}, mx::uint32, detail));
-    parts.push_back(take(module + ".scales", {outputs, inputs / group}, {}, detail));
-    parts.push_back(take(module + ".biases", {outputs, inputs / group}, parts[1].dtype, detail));
-    stored = {bits, group, *ops::real_of(*parts[1].dtype)};
-  } else {
-    parts.push_back(take(module + ".weight", {outputs, inputs}));
-    stored.real = *ops::real_of(*parts[0].dtype);
-    target = precision_for(quantize_, inputs, usage.sensitive);
+  const auto shape = [&](int columns) {
+    mx::Shape whole = rows;
+    whole.push_back(columns);
+    return whole;
+  };
+  if (!tensors_.contains(module + ".scales")) {
+    const StoredTensor& weights = take(module + ".weight", shape(inputs));
+    return {{.real = *ops::real_of(*weights.dtype)}, {weights}};
   }
-  const auto matrix = std::make_shared<ops::Matrix>(backend_, outputs, inputs, stored, target.bits, target.group);
+  const auto [bits, group] = precisions_.of(module, path);
+  const std::string detail = join(" (", inputs, " inputs at ", bits, " bits in groups of ", group, ")");
+  if (inputs % group) throw Error(Code::invalid_model, module, " has no whole groups", detail, ".", kMismatch);
+  const StoredTensor& codes = take(module + ".weight", shape(inputs / 32 * bits), mx::uint32, detail);
+  const StoredTensor& scales = take(module + ".scales", shape(inputs / group), {}, detail);
+  return {{bits, group, *ops::real_of(*scales.dtype)},
+          {codes, scales, take(module + ".biases", shape(inputs / group), scales.dtype, detail)}};
+}
+
+std::shared_ptr<const ops::Matrix> Loader::place(const std::string& path, Stored stored, int outputs, int inputs,
+                                                 const Usage& usage) {
+  const Precision target =
+      stored.format.bits || usage.exact ? Precision() : precision_for(quantize_, inputs, usage.sensitive);
+  const auto matrix =
+      std::make_shared<ops::Matrix>(backend_, outputs, inputs, stored.format, target.bits, target.group);
   std::vector<Energies> sources;
   for (size_t i = 0; target.bits && i < usage.fed_by.size(); ++i)
     sources.push_back(energies_of(usage.fed_by[i], inputs));
-  enqueue(path, {matrix, stored, std::move(parts), std::move(sources)});
+  enqueue(path, {matrix, stored.format, std::move(stored.parts), std::move(sources)});
   return matrix;
+}
+
+std::shared_ptr<const ops::Matrix> Loader::matrix(const std::string& path, int outputs, int inputs,
+                                                  const Usage& usage) {
+  return place(path, take_matrix(path, {outputs}, inputs), outputs, inputs, usage);
+}
+
+std::shared_ptr<const ops::Matrix> Loader::stack(const std::string& path, int count, int outputs, int inputs,
+                                                 const Usage& usage) {
+  Stored stored = take_matrix(path, {count, outputs}, inputs);
+  if (int64_t(count) * outputs > INT_MAX / 2) throw Error(Code::unsupported, stored_path(path), " has too many rows.");
+  return place(path, std::move(stored), count * outputs, inputs, usage);
+}
+
+std::vector<ops::Linear> Loader::fused_linears(const std::string& path, int count, int outputs, int inputs, bool bias) {
+  const Stored whole = take_matrix(path, {count * outputs}, inputs);
+  const auto biases = bias ? mx::split(array(path + ".bias", {count * outputs}), count) : std::vector<mx::array>();
+  mx::eval(biases);
+  std::vector<ops::Linear> layers;
+  for (int i = 0; i < count; ++i) {
+    Stored own = whole;
+    for (StoredTensor& part : own.parts) part.offset += i * (part.bytes /= count);
+    layers.push_back(
+        {place(path, std::move(own), outputs, inputs, {}), bias ? std::optional(biases[i]) : std::nullopt});
+  }
+  return layers;
 }
 
 void Loader::enqueue(const std::string& path, Transfer transfer) {
@@ -162,12 +195,18 @@ ops::Norm Loader::rms_norm(const std::string& path, int size, float eps) {
   return {array(path + ".weight", {size}), eps};
 }
 
-ops::Norm Loader::layer_norm(const std::string& path, int size, float eps) {
-  return {array(path + ".weight", {size}), eps, array(path + ".bias", {size})};
+ops::Norm Loader::layer_norm(const std::string& path, int size, float eps, bool shift) {
+  // The first BERTs kept TensorFlow's names.
+  if (has(path + ".gamma")) return {array(path + ".gamma", {size}), eps, array(path + ".beta", {size})};
+  const mx::array gain = array(path + ".weight", {size});
+  return {gain, eps, shift ? array(path + ".bias", {size}) : ops::to_device(backend_, mx::zeros({size}))};
 }
 
 void Loader::ignore(const std::string& path) {
-  for (const char* part : {".weight", ".scales", ".biases"}) used_.insert(stored_path(path) + part);
+  const std::string module = stored_path(path);
+  for (const auto& [name, tensor] : tensors_) {
+    if (name == module || name.starts_with(module + '.')) used_.insert(name);
+  }
 }
 
 void Loader::refuse_unused() const {

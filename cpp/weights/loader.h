@@ -16,6 +16,8 @@ struct Usage {
   bool sensitive = false;
   // The paths of the norm or the earlier matrices whose outputs, multiplied together, are its input.
   std::vector<std::string> fed_by = {};
+  // It is too small to be worth any error.
+  bool exact = false;
 };
 
 // Hands a model its weights by module path, such as "model.layers.0.mlp.up_proj". While the model is built, each is
@@ -29,20 +31,26 @@ class Loader {
   // With the checkpoint's float type, if the device computes in that.
   const ops::Backend& backend() const { return backend_; }
 
-  // From now on, "model." and "lm_head" stand for wherever the checkpoint keeps its language model.
-  void find_prefixes();
+  // From now on, "model." stands for whatever comes before this name in the checkpoint, and other paths lie beside
+  // "lm_head".
+  void find_prefixes(std::string_view embeddings);
   bool has(const std::string& name) const { return tensors_.contains(stored_path(name)); }
 
   std::shared_ptr<const ops::Matrix> matrix(const std::string& path, int outputs, int inputs, const Usage& usage = {});
   ops::Linear linear(const std::string& path, int outputs, int inputs, bool bias, const Usage& usage = {});
+  // `count` layers that are stored as one, each below the last.
+  std::vector<ops::Linear> fused_linears(const std::string& path, int count, int outputs, int inputs, bool bias);
+  // `count` matrices that are stored as one tensor of three axes, as one matrix of `count * outputs` rows.
+  std::shared_ptr<const ops::Matrix> stack(const std::string& path, int count, int outputs, int inputs,
+                                           const Usage& usage);
   // Its weights have the given shape, of which all but the first axis become the inputs. They are never quantized.
   ops::Linear convolution(const std::string& path, const mx::Shape& shape);
   ops::Norm rms_norm(const std::string& path, int size, float eps);
-  ops::Norm layer_norm(const std::string& path, int size, float eps);
+  ops::Norm layer_norm(const std::string& path, int size, float eps, bool shift = true);
   // These two read a tensor at once, by its whole name. There are no integers if it is absent.
   mx::array array(const std::string& name, const mx::Shape& shape);
   std::vector<int> integers(const std::string& name);
-  // Says that the model has no use for this module, if it is there.
+  // Says that the model has no use for the rest of this module or tensor, if it is there.
   void ignore(const std::string& path);
 
   // These two follow once the model is built.
@@ -65,6 +73,14 @@ class Loader {
   // A null `dtype` accepts any float type.
   const StoredTensor& take(const std::string& name, const mx::Shape& shape, std::optional<mx::Dtype> dtype = {},
                            const std::string& detail = "");
+  // A matrix as it is stored. `rows` is its shape without the last axis.
+  struct Stored {
+    ops::Format format;
+    std::vector<StoredTensor> parts;
+  };
+  Stored take_matrix(const std::string& path, const mx::Shape& rows, int inputs);
+  std::shared_ptr<const ops::Matrix> place(const std::string& path, Stored stored, int outputs, int inputs,
+                                           const Usage& usage);
   void enqueue(const std::string& path, Transfer transfer);
   Energies energies_of(const std::string& path, int size);
 

@@ -73,6 +73,25 @@ LLAMA: Config = {
     "eos_token_id": EOS_ID,
 }
 QWEN3: Config = LLAMA | {"architectures": ["Qwen3ForCausalLM"], "model_type": "qwen3", "head_dim": 32}
+GRANITE: Config = LLAMA | {
+    "architectures": ["GraniteForCausalLM"],
+    "model_type": "granite",
+    "rope_theta": 1e4,
+    "rms_norm_eps": 0.1,  # Large enough to show if it does not follow the residual multiplier.
+    "embedding_multiplier": 3.0,
+    "attention_multiplier": 0.2,
+    "residual_multiplier": 0.4,
+    "logits_scaling": 0.8,
+    "attention_bias": False,
+    "mlp_bias": False,
+}
+GRANITE_MOE: Config = GRANITE | {
+    "architectures": ["GraniteMoeForCausalLM"],
+    "model_type": "granitemoe",
+    "intermediate_size": 32,
+    "num_local_experts": 5,
+    "num_experts_per_tok": 2,
+}
 
 FLOAT_CASES: dict[str, Config] = {
     "llama-f32": LLAMA | {"torch_dtype": "float32", "rope_theta": 10000.0, "rope_scaling": None},
@@ -92,6 +111,8 @@ FLOAT_CASES: dict[str, Config] = {
     },
     "qwen3-bf16": QWEN3
     | {"dtype": "bfloat16", "rms_norm_eps": 1e-6, "rope_parameters": {"rope_type": "default", "rope_theta": 1e6}},
+    "granite": GRANITE | {"dtype": "float16", "attention_bias": True, "mlp_bias": True},
+    "granitemoe": GRANITE_MOE | {"dtype": "float16"},
 }
 SHARD_BYTES = {"llama-f16": 70_000}
 
@@ -207,6 +228,8 @@ QUANTIZED_CASES = {
     "llama-q5": QuantizedCase(LLAMA | WIDE | TIED | {"intermediate_size": 96}, 5, 32, "float32"),
     "llama-q6": QuantizedCase(LLAMA | WIDE | {"intermediate_size": 256}, 6, 128, "float16"),
     "llama-q8": QuantizedCase(LLAMA | WIDE | {"attention_bias": True, "mlp_bias": True}, 8, 128, "float32"),
+    # Every expert is chosen, since int8 inputs could tip a near tie between two.
+    "granitemoe-q4": QuantizedCase(GRANITE_MOE | TIED | {"num_experts_per_tok": 5}, 4, 32, "float16"),
     "qwen3-mixed": QuantizedCase(
         QWEN3 | WIDE | {"num_hidden_layers": 2},
         4,
@@ -265,8 +288,8 @@ def random_model(name: str, config: Config) -> PreTrainedModel:
     generator = torch.Generator().manual_seed(seed_of(name))
     for path, parameter in model.named_parameters():
         noise = torch.randn(parameter.shape, generator=generator)
-        if parameter.ndim == 2:
-            values = noise / parameter.shape[1] ** 0.5
+        if parameter.ndim >= 2:
+            values = noise / parameter.shape[-1] ** 0.5
         else:
             values = 0.25 * noise + (0 if path.endswith(".bias") else 1)
         if path.endswith(("q_proj.weight", "k_proj.weight", "q_norm.weight", "k_norm.weight")):

@@ -6,8 +6,9 @@
 #include <future>
 
 #include "check.h"
-#include "engine/generation.h"
+#include "engine/beam_generation.h"
 #include "engine/load.h"
+#include "engine/scoring.h"
 #include "engine/session.h"
 #include "engine/thread.h"
 
@@ -68,6 +69,44 @@ inline std::shared_ptr<Reply> generate(const std::shared_ptr<engine::Runner>& ru
   reply->cancel_after = cancel_after;
   engine::post([=] { runner->submit(std::make_shared<engine::Generation>(spec, reply)); });
   return reply;
+}
+
+using Beams = Collector<engine::GenerationProgress, std::vector<decode::Hypothesis>>;
+
+inline std::shared_ptr<Beams> search(const std::shared_ptr<engine::Runner>& runner, engine::GenerationSpec spec,
+                                     decode::BeamOptions options) {
+  const auto beams = std::make_shared<Beams>();
+  engine::post([=] { runner->submit(std::make_shared<engine::BeamGeneration>(spec, options, beams)); });
+  return beams;
+}
+
+inline auto score(const std::shared_ptr<engine::Runner>& runner, engine::ScoringSpec spec) {
+  const auto scores = std::make_shared<Collector<engine::Nothing, std::vector<double>>>();
+  engine::post([=] { runner->submit(std::make_shared<engine::Scoring>(spec, scores)); });
+  return scores;
+}
+
+inline std::vector<uint32_t> tokens_of(const decode::Hypothesis& beam) {
+  std::vector<uint32_t> tokens;
+  for (const decode::Choice& choice : beam.choices) tokens.push_back(choice.token);
+  return tokens;
+}
+
+// For the tiny models: each byte, then the pairs of "abcdef", then tokens without bytes.
+inline std::shared_ptr<grammar::Vocabulary> tiny_vocabulary() {
+  std::vector<uint8_t> bytes;
+  std::vector<uint32_t> offsets{0};
+  for (int id = 0; id < 256 + 36; ++id) {
+    if (id >= 256) bytes.push_back('a' + (id - 256) / 6);
+    bytes.push_back(id < 256 ? id : 'a' + (id - 256) % 6);
+    offsets.push_back(uint32_t(bytes.size()));
+  }
+  return std::make_shared<grammar::Vocabulary>(bytes, offsets, 301);
+}
+
+inline grammar::Grammar compile(grammar::Vocabulary& vocabulary, const std::string& ebnf) {
+  return vocabulary.compile(
+      join(R"({"type": "structural_tag", "format": {"type": "grammar", "grammar": )", json_quote(ebnf), "}}"));
 }
 
 inline std::vector<float> forward(const std::shared_ptr<engine::Runner>& runner, engine::ForwardSpec spec) {

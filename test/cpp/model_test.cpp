@@ -104,7 +104,7 @@ TEST("models: overlapping replies match the reference's greedy tokens, while oth
           generate(runner, {{1, 2, 3}, 30, {}, {.sampling = {1, 20, 0.9f}, .filters = {1.2f, 0.1f}, .logprobs = 3}});
       const auto first = generate(runner, {tokens, int(greedy.size())});
       const auto cancelled = generate(runner, {{4, 5}, 800}, 3);
-      const auto stopped = generate(runner, {tokens, 100, {greedy[4]}});
+      const auto stopped = generate(runner, {tokens, 100, {.stop_tokens = {greedy[4]}}});
       const auto stop = std::find(greedy.begin(), greedy.end(), greedy[4]) + 1;
       CHECK(first->tokens() == greedy, name_of(backend), ' ', name);
       CHECK(stopped->tokens() == std::vector(greedy.begin(), stop), name_of(backend), ' ', name);

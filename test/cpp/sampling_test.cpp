@@ -94,7 +94,7 @@ TEST("sampling: the bias and the penalties follow their formulas") {
     mx::array logits = row_of({4, -4, 4, -4, 4});
     for (const auto& filter : filters) {
       for (const uint32_t token : {2, 3, 2}) filter->record(mx::array({token}));
-      logits = filter->apply(logits);
+      logits = filter->apply(logits, 0);
     }
     CHECK(floats_of(logits) == (std::vector<float>{2, -8, 2 - 0.5f - 2 * 0.25f, -8 - 0.5f - 0.25f, 5.5f}),
           name_of(backend));

@@ -47,9 +47,11 @@ class Soaker {
       std::vector<std::pair<engine::GenerationSpec, std::shared_ptr<Reply>>> replies;
       for (int i = 0; i < 18; ++i) {
         const decode::SamplerOptions sampler{{soak_.plain ? 0.0f : 1.0f}, {1.1f, 0.2f}, random_()};
-        const engine::GenerationSpec spec{prompt(), 1 + below(below(8) ? 12 : 150), {}, sampler, 0, {kTurnEnd}};
+        engine::GenerationSpec spec{prompt(), 1 + below(below(8) ? 12 : 150), {}, sampler, 0, {kTurnEnd}};
+        if (below(4) == 0) spec.rules.grammars = {grammar_};
         replies.emplace_back(spec, generate(busy_, spec, below(4) ? 0 : 1 + below(5)));
       }
+      use_branches();
       use_sessions();
       const bool restarts = below(8) == 0;
       if (restarts) restart();
@@ -84,6 +86,17 @@ class Soaker {
       });
     });
     busy_ = load(spec_).runner;
+  }
+
+  void use_branches() {
+    const engine::GenerationSpec spec{Tokens(trunks_[0].begin(), trunks_[0].begin() + 1 + below(120)), 6};
+    const engine::ScoringSpec scoring{spec.prompt, {text(1), text(1 + below(7)), text(2)}};
+    const auto beams = search(busy_, spec, {2});
+    const auto scores = score(busy_, scoring);
+    const auto found = beams->wait(), expected = search(solo_, spec, {2})->wait();
+    CHECK(soak_.plain ? found.size() == 2 : tokens_of(found[1]) == tokens_of(expected[1]));
+    const auto sums = scores->wait(), expected_sums = score(solo_, scoring)->wait();
+    CHECK(soak_.plain ? std::abs(sums[1] / expected_sums[1] - 1) < 0.05 : sums == expected_sums);
   }
 
   void use_sessions() {
@@ -129,6 +142,7 @@ class Soaker {
   Soak soak_;
   ops::Backend backend_;
   const fs::path folder_ = fs::temp_directory_path() / join("mlx-inference-", std::random_device()());
+  const grammar::Grammar grammar_ = compile(*tiny_vocabulary(), R"(root ::= ("<key>: " [a-z]{1,3} ", face ")+)");
   std::mt19937 random_{1};
   engine::LoadSpec spec_{{""}};
   std::shared_ptr<engine::Runner> solo_, busy_;

@@ -17,6 +17,9 @@ MI_INLINE int positions_seen(const Queries& queries) {
 
 // A hidden score is finite, so that a page with nothing to see merges as nothing, and not as NaN.
 MI_INLINE void hide_masked(const Queries& queries, int row, float* __restrict scores) {
+  if (const float* __restrict biases = queries.biases[row]) {
+    for (int i = 0, count = queries.visible[row]; i < count; ++i) scores[i] += biases[i];
+  }
   for (int i = 0; i < queries.hidden[row]; ++i) scores[i] = -1e30f;
   const uint8_t* __restrict mask = queries.masks[row];
   if (!mask) return;

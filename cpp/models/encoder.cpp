@@ -1,0 +1,25 @@
+#include "models/encoder.h"
+
+#include "base/error.h"
+#include "models/limits.h"
+
+namespace mi::models {
+
+EncoderSizes::EncoderSizes(const Json& config)
+    : layers(config["num_hidden_layers"].size(kMaxLayers)),
+      vocab(config["vocab_size"].size(kMaxVocab)),
+      hidden(config["hidden_size"].size(kMaxWidth)),
+      heads(config["num_attention_heads"].size(kMaxHeads)),
+      intermediate(config["intermediate_size"].size(kMaxWidth)) {
+  if (hidden % heads || head_dim() % 2 || head_dim() > cpu::kMaxHeadDim) {
+    throw Error(Code::invalid_model, "config.json has ", heads, " attention heads for a hidden_size of ", hidden,
+                ". They must divide it into heads of an even size, at most ", cpu::kMaxHeadDim, ".");
+  }
+}
+
+int count_labels(const Json& config) {
+  return config.has("id2label") ? std::max(1, int(config["id2label"].object().size()))
+                                : config["num_labels"].size_or(2, kMaxWidth);
+}
+
+}  // namespace mi::models
