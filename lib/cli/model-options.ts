@@ -1,4 +1,4 @@
-import type { ModelOptions } from "../index.js";
+import type { GenerateOptions, ModelOptions } from "../index.js";
 import { KV_ENCODINGS, KV_LAYOUTS } from "../model/cache-options.js";
 import { pick, UsageError, type Values } from "./command.js";
 import { choice, integer, loadFlags, size, text, toggle } from "./flags.js";
@@ -37,4 +37,19 @@ export function modelOptions(values: Values<typeof modelFlags>): ModelOptions {
     kvCache: { encoding: values.kvEncoding, layout: values.kvLayout },
     prefixCache: !values.noPrefixCache && prefixCache,
   };
+}
+
+export const reasoningFlags = {
+  reasoning: choice(["on", "off", "low", "medium", "high"], "Whether a thinking model reasons, or with what effort"),
+  reasoningTokens: integer("End the reasoning after this many tokens"),
+};
+
+export function reasoningOption(values: Values<typeof reasoningFlags>): GenerateOptions["reasoning"] {
+  const { reasoning, reasoningTokens: maxTokens } = values;
+  if (reasoning === "off" && maxTokens !== undefined) {
+    throw new UsageError("--reasoning off leaves nothing for --reasoning-tokens to limit. Leave one out.");
+  }
+  if (reasoning === "off") return false;
+  if (reasoning === undefined && maxTokens === undefined) return undefined;
+  return { maxTokens, effort: reasoning === "on" ? undefined : reasoning };
 }

@@ -30,9 +30,11 @@ export class Meter {
         this.decode = { tokens: this.decode.tokens + 1, seconds: seconds - this.prefill.seconds };
       return;
     }
+    const total = this.promptTokens + this.replayed;
+    const done = token === undefined ? prefilled : total;
     this.cached = cached;
-    this.prefill = { tokens: prefilled - cached, seconds };
-    this.emit({ type: "prefill", done: prefilled, total: this.promptTokens + this.replayed });
+    this.prefill = { tokens: done - cached, seconds };
+    this.emit({ type: "prefill", done, total });
     if (token === undefined) return;
     this.#drawing = true;
     this.firstTokenAt ??= performance.now();

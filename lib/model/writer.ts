@@ -16,6 +16,7 @@ export interface WriterPlan {
 }
 
 const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
+const isText = ({ type }: Piece) => type === "text";
 
 /** Turns the tokens of one assistant message into events, and keeps what they add up to. */
 export class Writer {
@@ -30,7 +31,7 @@ export class Writer {
   readonly #parser: ReplyParser;
   readonly #matcher: StopMatcher;
   readonly #ids: string[] = [];
-  /** The text of each token of the reasoning. */
+  /** The bytes of each token of the reasoning, as Latin-1. */
   readonly #thoughts: string[] = [];
   /** Those of `logprobs` that the next text event carries. */
   #unsent: Logprob[] = [];
@@ -51,17 +52,16 @@ export class Writer {
   take(token: number, scores: Score[] = []): void {
     if (this.plan.stopTokens.includes(token)) this.ending ??= "token";
     if (this.ending) return;
-    const text = this.#decoder.push(token);
     const thinking = this.#parser.reasoning;
-    const pieces = this.#screen(this.#parser.push(text));
-    if (thinking) this.#think(text);
+    const pieces = this.#screen(this.#parser.push(this.#decoder.push(token)));
+    if (thinking) this.#think(token);
     if (!this.ending) {
       this.tokens.push(token);
       const [own, ...top] = scores.map((score) => this.#describe(score));
       if (own) this.logprobs.push(top.length > 0 ? { ...own, top } : own);
       if (own) this.#unsent.push(this.logprobs.at(-1) as Logprob);
     }
-    if (this.#parser.reasoning) this.#unsent = [];
+    if (thinking || this.#parser.reasoning) this.#unsent = pieces.some(isText) ? this.#unsent.slice(-1) : [];
     for (const piece of pieces) this.#write(piece);
   }
 
@@ -86,8 +86,8 @@ export class Writer {
     return passed;
   }
 
-  #think(text: string): void {
-    this.#thoughts.push(text);
+  #think(token: number): void {
+    this.#thoughts.push(Buffer.from(this.plan.codec.bytesOf(token)).toString("latin1"));
     if (this.#parser.reasoning) return;
     // The closing marker may have taken several tokens.
     const whole = this.#thoughts.join("");
@@ -95,11 +95,10 @@ export class Writer {
     while (excess > 0 && (this.#thoughts.at(-1)?.length ?? Infinity) <= excess) {
       excess -= (this.#thoughts.pop() as string).length;
     }
-    this.#unsent = [];
   }
 
   #write(piece: Piece): void {
-    const logprobs = this.#unsent.splice(0);
+    const logprobs = piece.type === "reasoning" ? [] : this.#unsent.splice(0);
     if (piece.type === "tool-input" || piece.type === "tool-call") {
       const id = this.#ids[piece.index] ?? newCallId();
       this.#ids[piece.index] = id;

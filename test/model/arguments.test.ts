@@ -38,6 +38,20 @@ describe("generate, stream and send", () => {
       signal: [{}, new AbortController()],
       overflow: ["truncate"],
       checkpoint: ["", true, "a\0b"],
+      fill: [0],
+      tools: [
+        ...[[], "now", { now: null }, { now: {} }, { "a b": { parameters: {} } }, { "": { parameters: {} } }],
+        ...[{ description: 1 }, { execute: "f" }, { run() {} }].map((field) => ({ now: { parameters: {}, ...field } })),
+        Object.fromEntries(Array.from({ length: 257 }, (_, i) => [`t${i}`, { parameters: {} }])),
+      ],
+      toolChoice: ["any", "required", {}, { name: "now" }, { type: "function" }],
+      parallelToolCalls: [1],
+      maxSteps: [-1, 1.5, 1001],
+      reasoning: ["high", 5, null, { budget: 5 }],
+      beams: [4, {}, { width: 4, groups: 3 }, { width: 4, diversityPenalty: 1 }, { width: 4, topK: 1 }],
+      banned: ["word", [""], [[]], [[VOCAB]], [[-1]], [5], ["\ud83d"], ["x".repeat(257)], Array(1025).fill("x")],
+      xtc: [0.5, {}, { probability: 1 }],
+      curve: ["pq", [], [[-1, -1]], [-1, 0], ...JSON.parse("[[[-1,0],[-1,1]], [[-2,0],[-1,-1]], [[0,0],[1,1]]]")],
       max_tokens: [5],
       toString: [5],
     }),
@@ -50,13 +64,27 @@ describe("generate, stream and send", () => {
     }
   });
 
-  test.each([
-    ...["schema", "regex", "grammar", "choices", "tools", "toolChoice", "parallelToolCalls", "maxSteps"],
-    ...["reasoning", "beams", "adapter"],
-  ])("refuse %s as unsupported, unless it is undefined", async (name) => {
-    await expectRefusal(model.generate("Hi", { [name]: {} }), "UNSUPPORTED", name);
-    expect((await model.generate("Hi", { ...short, [name]: undefined })).tokens).toEqual(tokens);
+  test("refuse adapter as unsupported, unless it is undefined", async () => {
+    await expectRefusal(model.generate("Hi", { adapter: {} } as never), "UNSUPPORTED", "adapter");
+    expect((await model.generate("Hi", { ...short, adapter: undefined } as never)).tokens).toEqual(tokens);
   });
+
+  const tools = { now: { parameters: { type: "object" } } };
+  const beams = { width: 2 };
+  test.each<[object, string | RegExp]>([
+    [{ regex: "a", choices: ["a"] }, "regex and choices"],
+    [{ raw: true, tools }, /skip the chat template.*tools/],
+    [{ raw: true, reasoning: false }, /skip the chat template.*reasoning/],
+    [{ tools, toolChoice: { name: "then" } }, /one of the tools \(now\)/],
+    [{ beams, checkpoint: "never-written" }, /checkpoint.*beams/],
+    [{ tools: { now: { ...tools.now, execute() {} } }, checkpoint: "never-written" }, /checkpoint.*execute/],
+    ...Object.entries({
+      ...{ temperature: 1, topK: 1, topP: 1, minP: 0, seed: 1, curve: "hlg", fill: true },
+      xtc: { probability: 1, threshold: 0.1 },
+    }).map(([name, value]): [object, string] => [{ beams, [name]: value }, `so ${name} would do nothing`]),
+  ])("refuse the combination %j", (options, message) =>
+    expectRefusal(model.generate("Hi", options), "INVALID_ARGUMENT", message),
+  );
 
   test.each([
     { temperature: 100, topK: 2 ** 31 - 1, logprobs: 100, seed: Number.MIN_SAFE_INTEGER },
@@ -98,7 +126,20 @@ test("other calls check their arguments too", async () => {
   await expectRefusal(model.session().forward([1], { logits: "first" as never }), "INVALID_ARGUMENT", "logits");
   await expectRefusal(model.session().rewind(-1), "INVALID_ARGUMENT", "length");
   await expectRefusal(model.tokenize("Hi", { maxTokens: 1 } as never), "INVALID_ARGUMENT", "maxTokens");
-  await expectRefusal(model.tokenize("Hi", { tools: {} } as never), "UNSUPPORTED", "tools");
+  await expectRefusal(model.tokenize("Hi", { reasoning: true }), "UNSUPPORTED", "reasoning");
+  await expectRefusal(model.generate("Hi", { beams: { width: 65 } }), "INVALID_ARGUMENT", "width");
+  await expectRefusal(
+    model.generate("Hi", { xtc: { probability: 1, threshold: 0.6 } }),
+    "INVALID_ARGUMENT",
+    "threshold",
+  );
+  await expectRefusal(model.score("Hi", "a" as never), "INVALID_ARGUMENT", "continuations");
+  await expectRefusal(model.score("Hi", [1 as never]), "INVALID_ARGUMENT", "continuations[0]");
+  await expectRefusal(model.score("Hi", ["a"], { seed: 1 } as never), "INVALID_ARGUMENT", "seed");
+  await expectRefusal(model.score("", ["a"], { raw: true }), "INVALID_ARGUMENT", "no tokens");
+  await expectRefusal(model.score(Uint32Array.of(VOCAB), ["a"]), "INVALID_ARGUMENT", "prompt[0]");
+  await expectRefusal(model.perplexity([] as never), "INVALID_ARGUMENT", "text");
+  await expectRefusal(model.perplexity("a"), "INVALID_ARGUMENT", "at least two");
   await expectRefusal(model.tokenize(Uint32Array.of(VOCAB)), "INVALID_ARGUMENT", "prompt[0]");
 });
 

@@ -2,7 +2,7 @@ import { createInterface } from "node:readline";
 import { type Chat, InferenceError, loadModel } from "../../index.js";
 import { defineCommand, pick, refuseExtra, requireModel } from "../command.js";
 import { choice, replyFlags, samplingFlags } from "../flags.js";
-import { modelFlags, modelOptions } from "../model-options.js";
+import { modelFlags, modelOptions, reasoningFlags, reasoningOption } from "../model-options.js";
 import { withProgress } from "../progress-bar.js";
 import { printReply } from "../reply.js";
 import { printError } from "../terminal.js";
@@ -14,12 +14,14 @@ export const chat = defineCommand({
   flags: {
     ...replyFlags,
     overflow: choice(["error", "drop-oldest"], "What to do when the history outgrows the context"),
+    ...reasoningFlags,
     ...samplingFlags,
     ...modelFlags,
   },
   async run([name, ...extra], values, signal) {
     const source = requireModel(name);
     refuseExtra(extra);
+    const reasoning = reasoningOption(values);
     const model = await withProgress((onProgress) =>
       loadModel(source, { ...modelOptions(values), onProgress, signal }),
     );
@@ -28,6 +30,7 @@ export const chat = defineCommand({
         ...pick(values, samplingFlags),
         system: values.system,
         overflow: values.overflow,
+        reasoning,
       });
       await (process.stdin.isTTY ? converse : answerLines)(conversation, values.stats, signal);
     } finally {
