@@ -128,9 +128,10 @@ export class ReplyParser {
   *#calls(): Reading {
     const cursor = this.#cursor;
     const { calls } = this.dialect;
-    const later = new Map(this.#tools.map((tool) => [calls.next?.(tool.name) ?? "", tool]));
+    const later = new Map(this.#tools.map((tool) => [calls.next?.(tool.name).trimStart() ?? "", tool]));
     let heads = new Map(this.#tools.flatMap((tool) => calls.first(tool.name).map((head) => [head, tool] as const)));
     for (let index = 0; ; index++, heads = later) {
+      if (index > 0) yield* cursor.span(NEWLINES);
       const head = yield* cursor.accept(new Needles([...heads.keys()]));
       const tool = head && heads.get(head);
       // An answer may begin as a call does.

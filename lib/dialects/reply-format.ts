@@ -19,6 +19,7 @@ function combine(type: "sequence" | "or", parts: Part[]): Format {
 
 const sequence = (...parts: Part[]) => combine("sequence", parts);
 const either = (...parts: Part[]) => combine("or", parts);
+const optional = (content: Format): Format => ({ type: "optional", content });
 
 async function callsOf(format: CallFormat, shape: ReplyShape, signal?: AbortSignal): Promise<Calls | undefined> {
   const tools: { name: string; rest: Format }[] = [];
@@ -30,10 +31,13 @@ async function callsOf(format: CallFormat, shape: ReplyShape, signal?: AbortSign
   }
   if (tools.length === 0) return undefined;
   const { next } = format;
-  const more: Part =
-    next && shape.parallel && typeof shape.toolChoice === "string"
-      ? { type: "star", content: either(...tools.map(({ name, rest }) => sequence(next(name), rest))) }
-      : undefined;
+  let more: Part;
+  if (next && shape.parallel && typeof shape.toolChoice === "string") {
+    // Models differ in whether a newline stands between calls, and after the last. One that may not end there calls again.
+    const newline = next("").startsWith("\n") ? optional(sequence("\n")) : undefined;
+    const another = either(...tools.map(({ name, rest }) => sequence(next(name).trimStart(), rest)));
+    more = sequence({ type: "star", content: sequence(newline, another) }, newline);
+  }
   return (opened) => {
     const firsts = tools.map(({ name, rest }) => {
       const heads = format.first(name).filter((head) => head.startsWith(opened));
@@ -76,8 +80,8 @@ function withReasoning(markers: ReasoningMarkers, shape: ReplyShape, excludes: s
   // Free text brings its own gap.
   const rest = sequence(thought, close + (shape.answer || mustCall(shape) ? gap : ""));
   if (shape.opening === "reasoning") return sequence(rest, body);
-  const whole = sequence(either(...new Set([open, lead + open])), budget === 0 ? markers.blank : "", rest);
-  return sequence({ type: "optional", content: whole }, body);
+  const whole = sequence(either(...new Set([open, lead + open])), rest);
+  return sequence(optional(whole), body);
 }
 
 /** The grammar of a whole reply, or undefined if nothing needs one. */

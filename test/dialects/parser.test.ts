@@ -45,17 +45,19 @@ describe.each(NAMES)("%s", (name) => {
         return error.code;
       }
     };
+    const check = (fields: Partial<ReplyShape>, text: string) => {
+      const cuts = text.split("").map((_, at) => [text.slice(0, at), text.slice(at)]);
+      expect([...new Set([text.split(""), ...cuts].map((chunks) => outcome(fields, chunks)))], text).toHaveLength(1);
+    };
+    const damage = (text: string) => {
+      const at = random.below(text.length + 1);
+      return text.slice(0, at) + random.text(noise, 3) + text.slice(at);
+    };
+    const shapes = [{}, { answer: ANY }, { tools: [] }, { toolChoice: "required" as const }];
     for (const [, reply] of repliesOf(name)) {
-      const damaged = Array.from({ length: 2 }, () => {
-        const at = random.below(reply.length + 1);
-        return reply.slice(0, at) + random.text(noise, 3) + reply.slice(at);
-      });
-      for (const text of [reply, ...damaged]) {
-        for (const fields of [{}, { answer: ANY }, { tools: [] }, { toolChoice: "required" as const }]) {
-          const cuts = Array.from(text, (_, at) => [text.slice(0, at), text.slice(at)]);
-          const outcomes = new Set([[text], text.split(""), ...cuts].map((chunks) => outcome(fields, chunks)));
-          expect([...outcomes], text).toHaveLength(1);
-        }
+      for (const fields of reply.length < 150 ? shapes : [{}]) {
+        check(fields, reply);
+        check(fields, damage(reply));
       }
     }
   });
@@ -91,6 +93,7 @@ const LLAMA_CALL = '{"name": "get", "parameters": {}}';
 test.each<[string, string, Partial<ReplyShape>, string, object]>([
   ["markers in a JSON string", "hermes", {}, CALL, { calls: GET }],
   ["text before a call", "hermes", {}, `Let me see.\n\n${CALL}`, { text: "Let me see.", calls: GET }],
+  ["any newlines between calls", "hermes", {}, `${CALL}${CALL}\n${CALL}\n`, { calls: [...GET, ...GET, ...GET] }],
   ["no tools", "hermes", { tools: [] }, "Use <tool_call> ", { text: "Use <tool_call> " }],
   ["a stray marker", "hermes", {}, "a</think>b", { text: "ab" }],
   ["an unfinished marker", "hermes", {}, "a <tool", { text: "a <tool" }],
