@@ -4,6 +4,7 @@ project(mlx_inference LANGUAGES CXX)
 
 set(MLX_ROOT "" CACHE PATH "The mlx folder of an unpacked wheel, as scripts/fetch-mlx.mjs makes it")
 set(XGRAMMAR_ROOT "" CACHE PATH "XGrammar's unpacked sdist, as scripts/fetch-xgrammar.mjs makes it")
+set(XGRAMMAR_OPTIONS "" CACHE STRING "More options for compiling XGrammar")
 option(MI_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -27,7 +28,7 @@ endif()
 # The wheels' own CMake files are not used: the Mac one hard-codes the path of Xcode.
 set(MLX_LIBRARY ${MLX_ROOT}/lib/libmlx${CMAKE_SHARED_LIBRARY_SUFFIX})
 if(NOT EXISTS ${MLX_LIBRARY})
-  message(FATAL_ERROR "MLX_ROOT does not hold MLX. Run `npm run build`, which fetches it and calls CMake.")
+  message(FATAL_ERROR "MLX_ROOT does not hold MLX. Run `npm run compile`, which fetches it and calls CMake.")
 endif()
 add_library(mlx SHARED IMPORTED)
 set_target_properties(mlx PROPERTIES IMPORTED_LOCATION ${MLX_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${MLX_ROOT}/include)
@@ -103,6 +104,9 @@ if(CMAKE_JS_INC)
     # Node unloads an addon with the last worker that used it, but the engine thread lives on.
     target_link_options(mlx_inference PRIVATE LINKER:-z,nodelete)
   endif()
+  # A prebuild keeps the wheel's layout beside the addon, since MLX finds its own files from where its library is.
+  set_target_properties(mlx_inference PROPERTIES INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/mlx/lib)
+  install(TARGETS mlx_inference DESTINATION .)
 endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS test/cpp/*.cpp)

@@ -1,10 +1,11 @@
-# Cross-builds for Apple Silicon on Linux with Debian's LLVM 19. scripts/link-macos.mjs gathers MACOS_SYSROOT.
+# Cross-builds for Apple Silicon on Linux with Debian's LLVM 19. scripts/macos-sysroot.mjs gathers MACOS_SYSROOT.
 set(CMAKE_SYSTEM_NAME Darwin)
 set(CMAKE_SYSTEM_PROCESSOR arm64)
 set(CMAKE_CXX_COMPILER clang++-19)
 set(CMAKE_CXX_COMPILER_TARGET arm64-apple-macos14)
 set(CMAKE_AR llvm-ar-19)
 set(CMAKE_RANLIB llvm-ranlib-19)
+set(CMAKE_STRIP llvm-strip-19)
 set(CMAKE_INSTALL_NAME_TOOL llvm-install-name-tool-19)
 set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES MACOS_SYSROOT)
 

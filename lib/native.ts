@@ -16,7 +16,7 @@ function loadAddon(): Addon {
     return require("node-gyp-build")(join(__dirname, ".."));
   } catch (cause) {
     const message = `The native addon did not load on ${process.platform}-${process.arch}: ${messageOf(cause).trim()}`;
-    throw new InferenceError("NATIVE_LOAD_FAILED", `${message}\nIn a clone, run \`npm run build\`.`, { cause });
+    throw new InferenceError("NATIVE_LOAD_FAILED", `${message}\nIn a clone, run \`npm run compile\`.`, { cause });
   }
 }
 

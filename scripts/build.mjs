@@ -1,9 +1,9 @@
-// Builds the addon and the TypeScript; with --tests, the C++ tests too. MLX_INFERENCE_BACKEND=cuda picks MLX's CUDA build.
+// Builds the addon and the TypeScript; with --tests, the C++ tests too.
 
-import { fetchMlx } from "./fetch-mlx.mjs";
+import { fetchMlx, wheelFor } from "./fetch-mlx.mjs";
 import { fetchSilero } from "./fetch-silero.mjs";
 import { fetchXGrammar } from "./fetch-xgrammar.mjs";
-import { bin, buildTargets, findCmake, findTool, run, WERROR } from "./tools.mjs";
+import { bin, buildTargets, findCmake, findTool, HOST, run, WERROR } from "./tools.mjs";
 
 findCmake();
 findTool("a C++20 compiler, such as GCC 12", [[process.env.CXX || "c++"], ["g++"], ["clang++"]], {
@@ -12,8 +12,7 @@ findTool("a C++20 compiler, such as GCC 12", [[process.env.CXX || "c++"], ["g++"
 });
 findTool("Make or Ninja", [["ninja"], ["make"]], { linux: "apt install make", darwin: "xcode-select --install" });
 
-const backend = process.env.MLX_INFERENCE_BACKEND || (process.platform === "darwin" ? "metal" : "cpu");
-const mlx = fetchMlx(`${process.platform}-${process.arch}-${backend}`);
+const mlx = fetchMlx(wheelFor(HOST));
 fetchSilero();
 
 const settings = [`--CDMLX_ROOT=${mlx}`, `--CDXGRAMMAR_ROOT=${fetchXGrammar()}`, `--CDMI_WERROR=${WERROR}`];

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { fetchWheel } from "./fetch-wheel.mjs";
-import { root, stop } from "./tools.mjs";
+import { HOST, root, stop } from "./tools.mjs";
 
 const VERSION = "0.32.5";
 
@@ -27,6 +27,12 @@ const WHEELS = {
     sha256: "c662c3543b9c5da2cbe121269cdf099d14447a48dac2d4d3e96965df3629c787",
   },
 };
+
+/** MLX_INFERENCE_BACKEND=cuda picks MLX's CUDA build for this machine. @param {string} platform */
+export function wheelFor(platform) {
+  const usual = platform.startsWith("darwin") ? "metal" : "cpu";
+  return `${platform}-${(platform === HOST && process.env.MLX_INFERENCE_BACKEND) || usual}`;
+}
 
 /**
  * Downloads, checks and unpacks one of MLX's wheels, unless that has been done. Returns its `mlx` folder.

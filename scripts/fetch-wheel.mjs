@@ -1,6 +1,16 @@
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
-import { findCmake, findPip, run } from "./tools.mjs";
+import { findCmake, findPip, run, stop } from "./tools.mjs";
 
 /**
  * Downloads a wheel, checks it and unpacks it into the folder, unless that exists. Without a tag, it takes the sdist.
@@ -16,7 +26,7 @@ export function fetchWheel(wheel, folder) {
   const choice = wheel.tag
     ? ["--only-binary=:all:", "--python-version=3.12", `--platform=${wheel.tag}`]
     : [`--no-binary=${wheel.name}`];
-  // pip runs an sdist's own code to read its metadata, so pip itself has to check the hash first.
+  // pip runs an sdist's own code to read its metadata, so it has to check the hash too.
   const pin = join(staging, "pin.txt");
   writeFileSync(pin, `${wheel.name}==${wheel.version} --hash=sha256:${wheel.sha256}`);
   run([...pip, "download", "--no-deps", ...choice, "--dest", staging, "--requirement", pin], {
@@ -24,6 +34,8 @@ export function fetchWheel(wheel, folder) {
   });
   rmSync(pin);
   const file = join(staging, readdirSync(staging)[0] ?? "");
+  const sha256 = createHash("sha256").update(readFileSync(file)).digest("hex");
+  if (sha256 !== wheel.sha256) stop(`${wheel.name} has the SHA-256 ${sha256}, not the pinned ${wheel.sha256}.`);
   run([...findCmake(), "-E", "tar", "xf", file], { cwd: staging });
   rmSync(file);
   renameSync(staging, folder);

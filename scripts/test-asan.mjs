@@ -4,6 +4,10 @@ import { join } from "node:path";
 import { buildApart } from "./cross-build.mjs";
 import { run } from "./tools.mjs";
 
-const flags = { CMAKE_CXX_FLAGS: "-fsanitize=address -fno-omit-frame-pointer -g1" };
-const { folder } = buildApart("asan", `linux-${process.arch}-cpu`, ["core_tests"], flags);
+const flags = {
+  CMAKE_CXX_FLAGS: "-fsanitize=address -fno-omit-frame-pointer -g1",
+  // The test is of our own code, and this saves minutes.
+  XGRAMMAR_OPTIONS: "-fno-sanitize=address;-O0;-g0",
+};
+const folder = buildApart("asan", `linux-${process.arch}-cpu`, ["core_tests"], flags);
 run([join(folder, "core_tests"), ...process.argv.slice(2)]);

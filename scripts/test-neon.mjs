@@ -6,7 +6,7 @@ import { findTool, run } from "./tools.mjs";
 
 findTool("a compiler for Arm", [["aarch64-linux-gnu-g++"]], { linux: "apt install g++-aarch64-linux-gnu" });
 const qemu = findTool("qemu-user", [["qemu-aarch64"]], { linux: "apt install qemu-user" });
-const { folder } = crossBuild("linux-arm64", "cpu", ["core_tests"]);
+const folder = crossBuild("linux-arm64", ["core_tests"]);
 // The oldest server core with the dot product, so that a newer instruction would be caught.
 run([
   ...qemu,

@@ -5,6 +5,8 @@ import { fileURLToPath } from "node:url";
 
 export const root = fileURLToPath(new URL("..", import.meta.url));
 
+export const HOST = `${process.platform}-${process.arch}`;
+
 /** @param {string} message @returns {never} */
 export function stop(message) {
   console.error(`mlx-inference: ${message}`);
