@@ -1,15 +1,13 @@
 import { setImmediate } from "node:timers/promises";
 import type { JsonSchema } from "./check-schema.js";
 import type { ArgumentSyntax, Format } from "./format.js";
-import { parseGbnf } from "./gbnf.js";
+import { gbnfRule } from "./gbnf/index.js";
 import { Budget, refusal } from "./limits.js";
 import type { CheckedConstraints } from "./options.js";
 import { constraintIdentity } from "./options.js";
 import { type Rule, Rules } from "./rules.js";
 import { argumentsGrammar, schemaGrammar } from "./schema/index.js";
-import { automaton } from "./text/automaton.js";
-import { emitAutomaton, NOTHING, plainly } from "./text/emit.js";
-import { regexMachine } from "./text/regex.js";
+import { regexRule } from "./text/emit.js";
 
 export { type CheckedSchema, checkSchema, type JsonSchema, type Schema } from "./check-schema.js";
 export type { ArgumentSyntax, Format } from "./format.js";
@@ -48,10 +46,8 @@ async function derive(
 }
 
 function textRule(rules: Rules, { regex, grammar, choices = [] }: CheckedConstraints): Rule {
-  if (grammar !== undefined) return parseGbnf(grammar, rules);
-  if (!regex) return rules.add([...new Set(choices)].map((choice) => (choice ? [rules.text(choice)] : [])));
-  const states = automaton(regexMachine(regex, true, rules.budget), rules.budget);
-  return emitAutomaton(rules, states, { char: plainly(rules), end: [], follow: NOTHING });
+  if (grammar !== undefined) return gbnfRule(rules, grammar);
+  return regex ? regexRule(rules, regex) : rules.add(rules.texts(choices));
 }
 
 /** What the answer has to be, if any of the four options is given. */

@@ -1,4 +1,4 @@
-import type { Budget } from "./limits.js";
+import { type Budget, MAX_NESTING } from "./limits.js";
 import { type Chars, codeOf, common, rangeWith, sizeOf } from "./text/chars.js";
 
 /** A piece of XGrammar's EBNF that names no rule, or a rule. */
@@ -16,6 +16,7 @@ export interface Rule {
 const WALKS_FOR_RULE = 0.01;
 const WALKS_FOR_BYTE = 0.004;
 const WALKS_FOR_RANGE = 0.005;
+const FEW_TEXTS = 8;
 
 function escaped(code: number): string {
   if (code < 0x80 && /[\w ,:]/.test(String.fromCharCode(code))) return String.fromCharCode(code);
@@ -65,10 +66,31 @@ export class Rules {
     return `"${text.replace(/[^\w ]/gu, (char) => escaped(codeOf(char)))}"`;
   }
 
-  /** `chars` is not empty. It is paid for `copies` times. */
-  chars(chars: Chars, copies = 1): string {
+  /** Any one of them, as a tree of shared beginnings. XGrammar would follow thousands of them side by side. */
+  texts(texts: readonly string[], depth = 0): Item[][] {
+    const byFirst = new Map<number | undefined, string[]>();
+    for (const text of new Set(texts)) {
+      const first = text.codePointAt(0);
+      if (!byFirst.has(first)) byFirst.set(first, []);
+      byFirst.get(first)?.push(text);
+    }
+    this.budget.step(texts.length);
+    return [...byFirst.values()].flatMap((alike) => {
+      if (alike.length <= FEW_TEXTS || depth >= MAX_NESTING) return alike.map((text) => [this.text(text)]);
+      let shared = "";
+      for (const char of alike[0] as string) {
+        if (!alike.every((text) => text.startsWith(char, shared.length))) break;
+        shared += char;
+      }
+      const rests = alike.map((text) => text.slice(shared.length));
+      return [[this.text(shared), this.add(this.texts(rests, depth + 1))]];
+    });
+  }
+
+  /** `chars` is not empty. */
+  chars(chars: Chars): string {
     this.budget.step(chars.length);
-    this.budget.walk(copies * (breadth(chars) + chars.length * WALKS_FOR_RANGE));
+    this.budget.walk(breadth(chars) + chars.length * WALKS_FOR_RANGE);
     return `[${chars.map(([low, high]) => (low === high ? escaped(low) : `${escaped(low)}-${escaped(high)}`)).join("")}]`;
   }
 

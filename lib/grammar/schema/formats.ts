@@ -20,7 +20,7 @@ const REST = `${PATH_CHAR}*(#${PATH_CHAR}*)?`;
 /** No label starts with a digit, since a URL parser takes a host that ends in a number for an address. */
 const HOST = String.raw`([a-zA-Z]([.]?[a-zA-Z]|-?[a-zA-Z0-9]|\.\d+[a-zA-Z]*\.[a-zA-Z])*|${IPV4})`;
 const AUTHORITY = String.raw`://${HOST}(:[1-5]?\d{1,4})?([/?]${REST})?`;
-const URI = `(?!file:)[a-z]+${AUTHORITY}|file:///${REST}|(mailto|urn|tel|data):[\\w+]${REST}`;
+const URI = `(?!file:)[a-z][a-z0-9]{1,9}${AUTHORITY}|file:///${REST}|(mailto|urn|tel|data):[\\w+]${REST}`;
 const uuid = (version: string, variant: string) =>
   `${HEX}{8}-${HEX}{4}-${version}${HEX}{3}-${variant}${HEX}{3}-${HEX}{12}`;
 

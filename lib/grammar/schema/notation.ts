@@ -41,7 +41,7 @@ export function jsonNotation(rules: Rules, marker?: string): Notation {
 export function quotedNotation(rules: Rules, quote: string): Notation {
   const literal = (text: string) =>
     isWhole(text) && (text + quote).indexOf(quote) === text.length ? quote + text + quote : undefined;
-  const plain = (name: string) => /^[^\s}:][^:]*$/.test(name) && !name.startsWith(quote);
+  const plain = (name: string) => /^(?!\s)[^:{}[\]]+$/.test(name) && !name.includes(quote);
   return {
     comma: ",",
     braces: ["{", "}"],

@@ -1,5 +1,5 @@
 import type { Item, Rule, Rules } from "../rules.js";
-import { automaton, survey } from "../text/automaton.js";
+import { automaton, reduced, survey } from "../text/automaton.js";
 import {
   ANY_CHAR,
   type Chars,
@@ -63,7 +63,7 @@ function jsonSpelling(rules: Rules): Spelling {
 }
 
 function general(rules: Rules, { languages, minLength, maxLength }: Text, extra: Machine[], spelling: Spelling): Rule {
-  const content = allOf([...languages.map((language) => language.machine), ...extra]);
+  const content = reduced(allOf([...languages.map((language) => language.machine), ...extra]), rules.budget);
   let max = maxLength;
   if (max < Infinity) {
     const { depth } = survey(allOf([content, lengths(minLength, max)]), COUNTED_STATES, rules.budget);

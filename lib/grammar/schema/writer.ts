@@ -59,15 +59,17 @@ export class Writer {
   ): Item[][] {
     const { budget } = this.rules;
     budget.subject = nodes[0]?.where ?? budget.subject;
-    return this.branches.of(nodes).flatMap((branch) => {
+    const texts: string[] = [];
+    const ways = this.branches.of(nodes).flatMap((branch) => {
       budget.subject = branch.where;
       const values = this.branches.values(branch);
-      if (values) return values.flatMap((value) => literal(value) ?? []).map((text) => [this.rules.text(text)]);
-      return branch.written.map((type) => {
+      for (const text of values?.map(literal) ?? []) if (text !== undefined) texts.push(text);
+      return (values ? [] : branch.written).map((type) => {
         this.#exclusion.check(branch, type);
         return typed(branch, type);
       });
     });
+    return [...ways, ...this.rules.texts(texts)];
   }
 
   typed(branch: Branch, type: Type, notation = this.#notation): Item[] {

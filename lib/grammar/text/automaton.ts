@@ -6,6 +6,8 @@ import { type Edge, fused, type Machine, type State } from "./machine.js";
 export type Automaton = readonly State[];
 
 const MINIMIZING_STEPS = 30_000;
+const MINIMIZED_STATES = 1500;
+const FEW_STATES = 300;
 
 /** Stops at `maxStates`. `depth` is then the length of text up to which there are fewer states than that. */
 export function survey(source: Machine, maxStates: number, budget: Budget): { states?: State[]; depth: number } {
@@ -78,9 +80,16 @@ export function automaton(source: Machine, budget: Budget): Automaton {
   const { states } = survey(source, MAX_STATES, budget);
   if (!states) throw budget.exceeded(`${MAX_STATES} states`);
   const live = trimmed(states);
-  if (live.length === 0) return live;
+  if (live.length === 0 || live.length > MINIMIZED_STATES) return live;
   const { groups, settled } = likeness(live, Math.floor(MINIMIZING_STEPS / live.length), budget);
   return settled ? regrouped(live, groups) : live;
+}
+
+/** With as few states as can be, before a product multiplies them. A large one stays lazy, as the product may cut it short. */
+export function reduced(source: Machine, budget: Budget): Machine {
+  if (!survey(source, FEW_STATES, budget).states) return source;
+  const states = automaton(source, budget);
+  return (id) => states[id] ?? { accepts: false, edges: [] };
 }
 
 /** Tests whether every text that leads on from one state does so from another, and with `ends`, matches there too. */

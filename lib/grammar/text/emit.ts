@@ -1,12 +1,13 @@
 import { breadth, type Item, type Rule, type Rules } from "../rules.js";
-import { type Automaton, inclusion, likeness } from "./automaton.js";
+import { type Automaton, automaton, inclusion, likeness } from "./automaton.js";
 import { type Chars, joined, overlaps } from "./chars.js";
 import type { State } from "./machine.js";
+import { type Regex, regexMachine } from "./regex.js";
 
 /** Far from its end, a long bounded text may leave out tokens of more characters than this. Shorter ones spell the same. */
 export const HORIZON = 20;
 /** A class that no character is in. */
-export const NOTHING = "[^\\u0000-\\U0010ffff]";
+const NOTHING = "[^\\u0000-\\U0010ffff]";
 
 /** How the characters of a text, and its end, are written. */
 export interface Spelling {
@@ -86,4 +87,10 @@ export function emitAutomaton(rules: Rules, states: Automaton, { char, end, foll
     if (follow) rule.lookahead = [follow];
   });
   return made[0] ?? rules.add();
+}
+
+/** A match and then `end`. Without that, it is the whole answer. */
+export function regexRule(rules: Rules, regex: Regex, end?: Item[]): Rule {
+  const states = automaton(regexMachine(regex, true, rules.budget), rules.budget);
+  return emitAutomaton(rules, states, { char: plainly(rules), ...(end ? { end } : { end: [], follow: NOTHING }) });
 }

@@ -64,6 +64,7 @@ export class Terms {
     for (const position of reached) {
       this.#budget.step();
       if (position.kind === "fork") {
+        if (!position.ways) this.#budget.step(8);
         position.ways ??= position.expand();
         for (const way of position.ways) reached.add(way);
       } else if (position.kind !== "guard") terms.push(position);
