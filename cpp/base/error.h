@@ -21,6 +21,7 @@ enum class Code {
   non_finite,
   io_failed,
   disposed,
+  native_load_failed,
   internal,
 };
 

@@ -31,7 +31,12 @@ uint64_t sysctl_number(const char* name) {
 }
 
 size_t find_memory() { return sysctl_number("hw.memsize"); }
-int find_cores() { return static_cast<int>(sysctl_number("hw.perflevel0.physicalcpu")); }
+
+// The performance cores. A virtual machine may not tell them apart.
+int find_cores() {
+  const uint64_t fast = sysctl_number("hw.perflevel0.physicalcpu");
+  return static_cast<int>(fast ? fast : sysctl_number("hw.physicalcpu"));
+}
 
 #else
 

@@ -172,6 +172,8 @@ void Runner::run_step() {
     collect(std::exchange(in_flight_, {}));
     step.choose();
   } catch (...) {
+    // Metal does not keep alive the buffers of a running step, and this one may have taken them over.
+    ops::drain(backend);
     // MLX may report one step's error in the other.
     step.abandon(Error::current());
     throw;

@@ -21,6 +21,16 @@ constexpr size_t kHostBytes = 200 << 20;
 
 bool has_gpu() { return mx::is_available(mx::Device::gpu); }
 
+// On a Mac every array is a Metal buffer, so not even the CPU can work without the device and its shaders.
+void require_metal() {
+  try {
+    if (mx::metal::is_available()) mx::device_info(mx::Device::gpu);
+  } catch (const std::exception& error) {
+    throw Error(Code::native_load_failed, "Metal did not start: ", error.what(),
+                " Run where the GPU can be reached, and keep mlx.metallib beside libmlx.dylib.");
+  }
+}
+
 const cpu::Kernels* choose_kernels(const std::string& wanted) {
   const auto levels = cpu::supported_kernels();
   if (wanted.empty() || wanted == "mlx") return levels.front();
@@ -40,6 +50,7 @@ std::string megabytes(size_t bytes) {
 }
 
 Backend Backend::choose(DeviceChoice choice, int threads) {
+  require_metal();
   if (choice == DeviceChoice::gpu && !has_gpu()) {
     throw Error(Code::unsupported, "device is \"gpu\", but this build of MLX finds none. Use \"auto\" or \"cpu\".");
   }
@@ -65,7 +76,11 @@ size_t Backend::memory_bytes() const {
 
 size_t Backend::usable_bytes() const {
   const size_t total = memory_bytes();
-  return std::min(size_t(kUsableMemory * double(total)), total - std::min(kHostBytes, total / 2));
+  const size_t usable = std::min(size_t(kUsableMemory * double(total)), total - std::min(kHostBytes, total / 2));
+  if (device_name() != "metal") return usable;
+  // Past this, about three quarters of the memory, Metal fails a whole command buffer.
+  static const size_t working_set = std::get<size_t>(mx::device_info(device).at("max_recommended_working_set_size"));
+  return std::min(usable, working_set);
 }
 
 size_t Backend::free_bytes() const {
