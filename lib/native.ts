@@ -1,33 +1,34 @@
-import { join } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { onAbort } from "./abort.js";
 import type { Addon, Address, Handle } from "./addon.js";
 import { type ErrorCode, InferenceError, messageOf } from "./errors.js";
+import { loadAddon } from "./native-load.js";
 
 const PROGRESS = 0;
 const DONE = 1;
 
 const receivers = new Map<number, (kind: number, payload: unknown) => void>();
-let connection: { addon: Addon; channel: Handle<"channel"> } | undefined;
+let loaded: Addon | undefined;
+let opened: Handle<"channel"> | undefined;
 let lastId = 0;
 
-function loadAddon(): Addon {
-  try {
-    return require("node-gyp-build")(join(__dirname, ".."));
-  } catch (cause) {
-    const message = `The native addon did not load on ${process.platform}-${process.arch}: ${messageOf(cause).trim()}`;
-    throw new InferenceError("NATIVE_LOAD_FAILED", `${message}\nIn a clone, run \`npm run compile\`.`, { cause });
-  }
-}
-
-/** At first use and not at import, so that an app can fall back where the addon does not load. */
-function connect(): NonNullable<typeof connection> {
-  if (connection) return connection;
+/**
+ * Loads it at first use and not at import, so that an app can fall back where it does not load. Call this before a
+ * download that would be of no use without it.
+ */
+export function requireAddon(): Addon {
+  if (loaded) return loaded;
   const addon = loadAddon();
   // The engine thread has to stop before the C runtime's exit handlers take MLX apart.
   if (isMainThread) process.once("exit", () => addon.shutDown());
-  connection = { addon, channel: addon.connect((id, kind, payload) => receivers.get(id)?.(kind, payload)) };
-  return connection;
+  loaded = addon;
+  return addon;
+}
+
+function connect(): { addon: Addon; channel: Handle<"channel"> } {
+  const addon = requireAddon();
+  opened ??= addon.connect((id, kind, payload) => receivers.get(id)?.(kind, payload));
+  return { addon, channel: opened };
 }
 
 function toError(thrown: unknown): InferenceError {
@@ -39,7 +40,7 @@ function toError(thrown: unknown): InferenceError {
 /** A call that returns at once. */
 export function withAddon<T>(use: (addon: Addon) => T): T {
   try {
-    return use(connect().addon);
+    return use(requireAddon());
   } catch (thrown) {
     throw toError(thrown);
   }

@@ -1,19 +1,17 @@
 import { on } from "node:events";
-import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { InferenceError, messageOf } from "../errors.js";
+import { workerFile } from "../package-files.js";
 import { type AudioFile, ForeignFormat } from "./file.js";
 import type { Piece } from "./pcm.js";
 import type { Compressed } from "./sniff.js";
 import type { Job, Report } from "./worker.js";
 
-// By way of the package's root, so that it is also found when a test runner loads this file from lib/.
-const WORKER_FILE = join(__dirname, "../../dist/audio/worker.js");
-
 function startWorker(workerData: Job): Worker {
+  const path = workerFile("audio/worker.js");
   try {
     // The host's flags are not meant for this thread, and a small young generation keeps garbage from piling up.
-    return new Worker(WORKER_FILE, { workerData, execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 2 } });
+    return new Worker(path, { workerData, execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 2 } });
   } catch (cause) {
     const message = `Cannot start the audio decoder's thread (${messageOf(cause)}). Allow worker threads in this process.`;
     throw new InferenceError("NATIVE_LOAD_FAILED", message, { cause });

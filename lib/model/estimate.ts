@@ -4,7 +4,7 @@ import { InferenceError } from "../errors.js";
 import { readHeads } from "../hub/heads.js";
 import { isWhisper, type Source } from "../hub/index.js";
 import { parseConfig } from "../model-files.js";
-import { runJob } from "../native.js";
+import { requireAddon, runJob } from "../native.js";
 import { checkModelOptions, type ModelOptions } from "./load-options.js";
 import { loadSpec, weightsSpec } from "./spec.js";
 
@@ -41,6 +41,7 @@ function languageConfig(name: string, files: FileHead[]): Record<string, unknown
 export async function estimate(source: Source, options?: ModelOptions): Promise<Estimate> {
   const checked = checkModelOptions(options, "estimate");
   return abortable([checked.signal], async (signal) => {
+    requireAddon();
     const { name, files, downloadBytes } = await readHeads(source, { ...checked, signal });
     const config = languageConfig(name, files);
     const spec = loadSpec(weightsSpec(name, checked), checked);

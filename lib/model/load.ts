@@ -4,7 +4,7 @@ import type { NativeModel } from "../addon.js";
 import { InferenceError } from "../errors.js";
 import { isWhisper, resolveSource, type Source } from "../hub/index.js";
 import { readConfig } from "../model-files.js";
-import { release } from "../native.js";
+import { release, requireAddon } from "../native.js";
 import { loadCodec } from "../text/index.js";
 import { readSamplingDefaults } from "./generate-options.js";
 import { checkModelOptions, type ModelOptions } from "./load-options.js";
@@ -22,6 +22,7 @@ async function refuseWhisper(source: Source, folder: string): Promise<void> {
 }
 
 async function load(source: Source, options: Options, signal: AbortSignal): Promise<Model> {
+  requireAddon();
   const folder = await resolveSource(source, { ...options, signal });
   await refuseWhisper(source, folder);
   // The tokenizer loads on its own thread meanwhile. If both fail, the fault in the weights says more.

@@ -5,6 +5,7 @@ import { InferenceError } from "../errors.js";
 import { resolveSource, type Source } from "../hub/index.js";
 import { type LoadOptions, loadRules } from "../model/load-options.js";
 import type { Resource } from "../model/resource.js";
+import { requireAddon } from "../native.js";
 import type { Encoder, EncoderInfo } from "./encoder.js";
 import { enclose, sizeOf } from "./frame.js";
 import { countIn, readLayout } from "./layout.js";
@@ -122,6 +123,7 @@ export async function loadEmbedder(source: Source, options?: EmbedderOptions): P
   const rules = { ...loadRules, pooling: oneOf("mean", "cls", "last") };
   const { pooling: chosen, ...checked } = checkOptions(options, rules, "loadEmbedder");
   return abortable([checked.signal], async (signal) => {
+    requireAddon();
     const layout = await readLayout(await resolveSource(source, { ...checked, signal }));
     const { pooling, dense, skipsPrompt, normalize } = await readRecipe(layout, chosen);
     const kept = countIn(layout.settings, "truncate_dim", join(layout.folder, "config_sentence_transformers.json"));

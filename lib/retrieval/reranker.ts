@@ -3,6 +3,7 @@ import { checkOptions, integer, nonEmptyString, string } from "../checks.js";
 import { resolveSource, type Source } from "../hub/index.js";
 import { checkLoadOptions, type LoadOptions } from "../model/load-options.js";
 import type { Resource } from "../model/resource.js";
+import { requireAddon } from "../native.js";
 import type { Encoder, EncoderInfo } from "./encoder.js";
 import { enclose, sizeOf } from "./frame.js";
 import { beyond, broken, readLayout } from "./layout.js";
@@ -97,6 +98,7 @@ class LoadedReranker implements Reranker {
 export async function loadReranker(source: Source, options?: LoadOptions): Promise<Reranker> {
   const checked = checkLoadOptions(options, "loadReranker");
   return abortable([checked.signal], async (signal) => {
+    requireAddon();
     const layout = await readLayout(await resolveSource(source, { ...checked, signal }));
     return loadEncoder(layout, checked, signal, {
       head: await chooseHead(layout, signal),

@@ -6,7 +6,7 @@ import { isWhisper, resolveSource, type Source, tokenizerFolderOf } from "../hub
 import { checkLoadOptions, type LoadOptions } from "../model/load-options.js";
 import { loadWeights } from "../model/weights.js";
 import { readConfig } from "../model-files.js";
-import { release } from "../native.js";
+import { release, requireAddon } from "../native.js";
 import { LoadedTranscriber, type Transcriber } from "./transcriber.js";
 import { describeWhisper } from "./whisper/model.js";
 import { readVocabulary } from "./whisper/vocabulary.js";
@@ -21,6 +21,7 @@ async function readWhisperConfig(folder: string): Promise<Record<string, unknown
 }
 
 async function load(source: Source, options: ReturnType<typeof checkLoadOptions>, signal: AbortSignal) {
+  requireAddon();
   const folder = await resolveSource(source, { ...options, signal });
   const config = await readWhisperConfig(folder);
   const generation = (await readConfig(join(folder, "generation_config.json"))) ?? {};

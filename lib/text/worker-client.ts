@@ -1,10 +1,7 @@
-import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { InferenceError, messageOf } from "../errors.js";
+import { workerFile } from "../package-files.js";
 import type { Answer, Question } from "./worker-server.js";
-
-// By way of the package's root, so that it is also found when a test runner loads this file from lib/.
-const DIST = join(__dirname, "../../dist");
 
 /** A tokenizer's worker thread, which keeps the process alive only while a call is pending. */
 export class WorkerClient<Request> {
@@ -15,9 +12,10 @@ export class WorkerClient<Request> {
 
   /** `file` is the path within dist/ of a module that calls `serve`. */
   constructor(file: string) {
+    const path = workerFile(file);
     try {
       // The host's flags are not meant for this thread, and a small young generation keeps garbage from piling up.
-      this.#worker = new Worker(join(DIST, file), { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 2 } });
+      this.#worker = new Worker(path, { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 2 } });
     } catch (cause) {
       const message = `Cannot start the tokenizer's thread (${messageOf(cause)}). Allow worker threads in this process.`;
       throw new InferenceError("NATIVE_LOAD_FAILED", message, { cause });

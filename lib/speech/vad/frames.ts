@@ -1,13 +1,13 @@
-import { join } from "node:path";
 import type { Handle } from "../../addon.js";
 import { joinSamples } from "../../audio/index.js";
 import { release, runJob, withAddon } from "../../native.js";
+import { assetFile } from "../../package-files.js";
 import { secondsOf } from "../samples.js";
 
 export const FRAME_SAMPLES = 512;
 export const FRAME_SECONDS = secondsOf(FRAME_SAMPLES);
 const MAX_FRAMES_PER_JOB = 900;
-const WEIGHTS = join(__dirname, "../../../assets/silero_vad_16k.safetensors");
+const WEIGHTS = "silero_vad_16k.safetensors";
 
 /** 32 ms of audio. A recording's last may be shorter. */
 export interface Frame {
@@ -44,7 +44,7 @@ export async function* framesOf(
   vad: boolean,
   signal: AbortSignal,
 ): AsyncGenerator<Frame[]> {
-  const detector = vad ? withAddon((addon) => addon.openDetector(WEIGHTS)) : undefined;
+  const detector = vad ? withAddon((addon) => addon.openDetector(assetFile(WEIGHTS))) : undefined;
   try {
     let start = 0;
     for await (const block of blocksOf(chunks)) {
