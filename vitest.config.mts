@@ -1,8 +1,9 @@
-import { defineConfig } from "vitest/config";
+import { configDefaults, defineConfig } from "vitest/config";
 
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    exclude: [...configDefaults.exclude, "test/package/**"],
     globalSetup: "test/compile.ts",
     // The kernels use every core, and some tests watch the event loop.
     fileParallelism: false,
