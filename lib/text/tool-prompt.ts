@@ -35,13 +35,13 @@ export class ToolPrompt {
       parameters,
     }));
 
+    let messages = linkResults(turns);
     if (!this.native || !isToolTemplate) {
-      const messages = resultsAsUser(callsAsContent(turns, generic));
+      messages = resultsAsUser(callsAsContent(messages, generic));
       if (tools.length === 0) return { messages };
       this.#host ??= showsSystem(this.probeDefault) ? "system" : "user";
       return { messages: withInstructions(messages, described, this.#host) };
     }
-    let messages = linkResults(turns);
     if (!format.next) messages = oneCallEach(messages);
     messages = format.adapt?.(messages, this.source) ?? messages;
     return {

@@ -1,5 +1,5 @@
 import type { CallFormat, Turn } from "../dialects/call-format.js";
-import { instructions, result } from "../dialects/formats/generic.js";
+import { instructions, results } from "../dialects/formats/generic.js";
 import { toJson } from "./jinja.js";
 
 /** Gives each result the id and the name of its call. One without an id answers the first call that has no result. */
@@ -54,12 +54,12 @@ export function callsAsContent(turns: Turn[], format: CallFormat): Turn[] {
 /** Neighbours are joined, since many templates want the user and the assistant to take turns. */
 export function resultsAsUser(turns: Turn[]): Turn[] {
   const joined: Turn[] = [];
-  for (const [index, turn] of turns.entries()) {
-    const isResult = turn.role === "tool";
-    const content = isResult ? result(turn.content) : turn.content;
-    const joins = turns[index - 1]?.role === "tool" && (isResult || turn.role === "user");
-    if (joins) (joined.at(-1) as Turn).content += `\n${content}`;
-    else joined.push(isResult ? { role: "user", content } : turn);
+  for (let at = 0; at < turns.length; ) {
+    const start = at;
+    while (turns[at]?.role === "tool") at++;
+    const parts = at > start ? [results(turns.slice(start, at))] : [];
+    if (at > start && turns[at]?.role === "user") parts.push((turns[at++] as Turn).content);
+    joined.push(parts.length > 0 ? { role: "user", content: parts.join("\n\n") } : (turns[at++] as Turn));
   }
   return joined;
 }

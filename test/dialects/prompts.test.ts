@@ -105,18 +105,17 @@ describe("the generic format", () => {
   const instructions = `You can call these tools:
 {"name": "get", "description": "The time", "parameters": {"type": "object", "properties": {}}}
 
-To call one, write:
+If no tool helps, answer in plain words. To use a tool, reply with only this, and wait for its result:
 <tool_call>
 {"name": "TOOL_NAME", "arguments": {"ARGUMENT_NAME": "VALUE"}}
-</tool_call>
-Its result comes back between <tool_response> and </tool_response>. If you need no tool, just answer.`;
+</tool_call>`;
   const options = { tools: tools.slice(1) };
 
   test("follows the system message, and gives results as one user's turn", async () => {
     const text = await render("generic", [{ role: "system", content: "Be brief." }, ...round, question], options);
     expect(text).toContain(`system\nBe brief.\n\n${instructions}<|im_end|>`);
     expect(text).toContain(
-      "user\n<tool_response>\nNoon\n</tool_response>\n<tool_response>\nSunny\n</tool_response>\nWeather?<|im_end|>",
+      "user\nget returned: Noon\nget_weather returned: Sunny\n\nNow answer in plain words, unless you need another tool.\n\nWeather?<|im_end|>",
     );
   });
 

@@ -1,4 +1,4 @@
-import type { CallFormat } from "../call-format.js";
+import type { CallFormat, Turn } from "../call-format.js";
 import { hermes } from "./hermes.js";
 
 /** For templates that have no tools. Its calls are spelled as Hermes', which more models have seen than any other. */
@@ -10,10 +10,13 @@ export function instructions(tools: readonly string[]): string {
     "You can call these tools:",
     ...tools,
     "",
-    "To call one, write:",
+    "If no tool helps, answer in plain words. To use a tool, reply with only this, and wait for its result:",
     `${hermes.first("TOOL_NAME")[0]}{"ARGUMENT_NAME": "VALUE"}${hermes.tail}`,
-    "Its result comes back between <tool_response> and </tool_response>. If you need no tool, just answer.",
   ].join("\n");
 }
 
-export const result = (content: string) => `<tool_response>\n${content}\n</tool_response>`;
+/** Small models copy any tags around a result into their answer, and without the last line they repeat the call. */
+export function results(list: readonly Turn[]): string {
+  const lines = list.map(({ name = "The tool", content }) => `${name} returned: ${content}`);
+  return `${lines.join("\n")}\n\nNow answer in plain words, unless you need another tool.`;
+}
