@@ -1,19 +1,24 @@
 #!/usr/bin/env node
 import { InferenceError } from "../index.js";
 import { parseCommandLine, refuseExtra, UsageError } from "./command.js";
+import { bench } from "./commands/bench.js";
 import { chat } from "./commands/chat.js";
+import { doctor } from "./commands/doctor.js";
 import { embed } from "./commands/embed.js";
 import { fit } from "./commands/fit.js";
 import { list } from "./commands/list.js";
 import { pull } from "./commands/pull.js";
 import { remove } from "./commands/remove.js";
 import { run } from "./commands/run.js";
+import { serve } from "./commands/serve.js";
 import { transcribe } from "./commands/transcribe.js";
 import { commandHelp, overallHelp } from "./help.js";
 import { print, printError } from "./terminal.js";
 
 const EXIT = { success: 0, failure: 1, usage: 2, interrupted: 130 };
-const commands = new Map(Object.entries({ run, chat, transcribe, embed, fit, pull, list, remove }));
+const commands = new Map(
+  Object.entries({ run, chat, transcribe, embed, serve, fit, bench, pull, list, remove, doctor }),
+);
 
 async function dispatch([name, ...args]: string[], signal: AbortSignal): Promise<void> {
   if (name === undefined) throw new UsageError(`Name a command: ${[...commands.keys()].join(", ")}.`);

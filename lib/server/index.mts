@@ -1,0 +1,2 @@
+// `import` and `require` share one copy.
+export * from "./index.js";
