@@ -21,7 +21,7 @@ export interface Dialect {
 }
 
 /** The first to recognise a template wins. */
-export const FORMATS = [
+const FORMATS = [
   harmony,
   gemma4,
   glmLines,

@@ -81,6 +81,7 @@ test("a template that ignores calls gets them as content, with real markers", as
   expect(codec.decode(ids)).toContain(
     'Looking.\n<|tool_call|>[{"name": "get_weather", "arguments": {"zone": "Oslo"}}, {"name": "get", "arguments": {}}]<|end',
   );
+  expect(codec.decode(ids)).toContain("tool_response<|end_of_role|>Noon");
   expect(ids.filter((id) => codec.decode([id]) === "<|tool_call|>")).toHaveLength(2);
 });
 

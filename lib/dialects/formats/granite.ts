@@ -13,4 +13,9 @@ export const granite: CallFormat = {
   syntax: { kind: "json" },
   tail: "}",
   close: "]",
+  adapt(turns, template) {
+    // Before 3.3, results have the role "tool_response", and the template of 3.0 leaves out any other.
+    const renames = template.includes("tool_response") || !template.includes("available_tools");
+    return turns.map((turn) => (renames && turn.role === "tool" ? { ...turn, role: "tool_response" } : turn));
+  },
 };
