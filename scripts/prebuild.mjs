@@ -43,7 +43,7 @@ function prebuild(target) {
   if (!POSSIBLE.includes(target)) stop(`this machine can build ${POSSIBLE.join(", ")}, but not ${target}.`);
   const [platform = "", arch = ""] = target.split("-");
   const folder = join(root, "prebuilds", target);
-  const staging = join(root, ".cache", "prebuild");
+  const staging = join(root, ".cache", "prebuild", target);
   for (const stale of [folder, staging]) rmSync(stale, { recursive: true, force: true });
   addLibraries(target, join(staging, "artifacts"));
   run([
