@@ -135,10 +135,6 @@ export class Encoder {
     const rows = await runJob<Float32Array>((addon, address) => addon.encodeTexts(...address, handle, spec), {
       signal,
     });
-    if (!rows.every(Number.isFinite)) {
-      const advice = "Its weights are damaged, or overflow their type. Download it again, or use another.";
-      throw new InferenceError("NON_FINITE", `The model gave NaN or infinity. ${advice}`);
-    }
     for (let i = 0; i < end - start; i++) work.take(rows.subarray(i * dimensions, (i + 1) * dimensions), start + i);
   }
 

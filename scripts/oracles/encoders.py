@@ -1,7 +1,7 @@
-"""Writes test/fixtures/encoders: tiny random embedders and rerankers, and what sentence-transformers computes from them.
+"""Writes test/fixtures/encoders: tiny random embedders and rerankers, and what sentence-transformers makes of them.
 
-Beside each checkpoint, expected.json holds `output`, `labelTokens` and `dense` as the addon takes them, `maxTokens`, and
-`cases`. A case has its input (`text`, and `role`, or `query` and `instruction`), and:
+Beside each checkpoint, expected.json holds `output`, `labelTokens` and `dense` as the addon takes them, `maxTokens`
+and `cases`. A case has its input (`text`, and `role`, or `query` and `instruction`), and:
 
     tokens       the ids, truncated, with the special tokens
     firstLength  how many of them are of type 0
@@ -10,6 +10,8 @@ Beside each checkpoint, expected.json holds `output`, `labelTokens` and `dense` 
     count        an embedder's tokens before truncation
     vector       an embedder's result
     score        a reranker's result
+
+It also writes test/fixtures/retrieval.json: the results of some published models.
 """
 
 import json
@@ -62,6 +64,21 @@ PAIRS = [
     (prose(350), "a stone"),
     (prose(350), prose(400)),
     (prose(400), prose(350)),
+]
+
+REAL_EMBEDDERS = [
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "sentence-transformers/all-mpnet-base-v2",
+    "intfloat/e5-small-v2",
+    "ibm-granite/granite-embedding-small-english-r2",
+]
+REAL_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+REAL_QUERY = "How long should I boil an egg?"
+REAL_TEXTS = [
+    "Eggs",
+    "Seven minutes in boiling water gives an egg a soft yolk, and ten a firm one.",
+    "  Naïve CAFÉ owners in 東京 pay ¥1,200 🙂\n\n\tdef boil(egg):        return egg  ",
+    " ".join(f"On day {day} the keeper of the lighthouse counted {day * 7} ships." for day in range(45)),
 ]
 
 
@@ -120,7 +137,7 @@ class Case:
     normalize: bool = True
     prompts: dict[str, str] = field(default_factory=dict)
     include_prompt: bool = True
-    # These two are in the spelling of sentence-transformers 2. Only that one has lower-casing.
+    # Writes the files in the spelling of sentence-transformers 2. Only that has lower-casing.
     older_files: bool = False
     lower_case: bool = False
 
@@ -205,7 +222,8 @@ def assemble_embedder(base: str, case: Case) -> SentenceTransformer:
     mode = "lasttoken" if case.output == "last" else case.output
     modules = [Transformer(base), Pooling(case.config["hidden_size"], mode, case.include_prompt)]
     for layer in case.dense:
-        modules.append(Dense(layer["inputs"], layer["outputs"], layer["bias"], torch.nn.Tanh() if layer["tanh"] else None))
+        activation = torch.nn.Tanh() if layer["tanh"] else None
+        modules.append(Dense(layer["inputs"], layer["outputs"], layer["bias"], activation))
         randomize(modules[-1])
     return SentenceTransformer(modules=modules + [Normalize()] * case.normalize, prompts=case.prompts, device="cpu")
 
@@ -217,7 +235,8 @@ def respell(folder: Path, case: Case) -> None:
         if module["type"].endswith("Normalize"):
             shutil.rmtree(folder / module["path"])
     write_json(folder / "modules.json", modules)
-    write_json(folder / "sentence_bert_config.json", {"max_seq_length": MAX_TOKENS - 9, "do_lower_case": case.lower_case})
+    transformer = {"max_seq_length": MAX_TOKENS - 9, "do_lower_case": case.lower_case}
+    write_json(folder / "sentence_bert_config.json", transformer)
     write_json(folder / "config_sentence_transformers.json", {"__version__": {"sentence_transformers": "2.0.0"}})
     pooling = {
         "word_embedding_dimension": case.config["hidden_size"],
@@ -229,8 +248,8 @@ def respell(folder: Path, case: Case) -> None:
     write_json(folder / "1_Pooling/config.json", pooling)
 
 
-def rounded(values: torch.Tensor) -> list[float]:
-    return [float(f"{value:.7g}") for value in values.flatten().tolist()]
+def rounded(values: torch.Tensor, digits: int = 7) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in values.flatten().tolist()]
 
 
 def inputs_of(features: Config) -> Config:
@@ -288,12 +307,25 @@ def write_case(name: str, case: Case) -> None:
     print(name, [len(entry["tokens"]) for entry in expected["cases"]])
 
 
+def write_real() -> None:
+    settings: Config = {"device": "cpu", "model_kwargs": {"dtype": torch.float32}}
+    vectors = {}
+    for name in REAL_EMBEDDERS:
+        rows = SentenceTransformer(name, **settings).encode(REAL_TEXTS, convert_to_tensor=True)
+        vectors[name] = [rounded(row, 4) for row in rows]
+    pairs = [(REAL_QUERY, text) for text in REAL_TEXTS]
+    logits = CrossEncoder(REAL_RERANKER, **settings).predict(pairs, activation_fn=torch.nn.Identity())
+    reranker = {"source": REAL_RERANKER, "query": REAL_QUERY, "logits": rounded(torch.tensor(logits))}
+    write_json(OUTPUT.parent / "retrieval.json", {"texts": REAL_TEXTS, "vectors": vectors, "reranker": reranker}, None)
+
+
 def main() -> None:
     torch.set_grad_enabled(False)
     transformers.logging.disable_progress_bar()
     shutil.rmtree(OUTPUT, ignore_errors=True)
     for name, case in CASES.items():
         write_case(name, case)
+    write_real()
 
 
 if __name__ == "__main__":
