@@ -23,3 +23,4 @@ run([clangFormat, ...(write ? ["-i"] : ["--dry-run", "--Werror"]), ...sources], 
 run([bin("biome"), "check", "--error-on-warnings", ...(write ? ["--write"] : [])]);
 run([bin("tsc"), "--noEmit"]);
 run([bin("tsc"), "--project", "scripts"]);
+run([process.execPath, "scripts/api-reference.mjs", ...(write ? [] : ["--check"])]);
