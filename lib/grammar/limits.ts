@@ -7,7 +7,7 @@ export const MAX_REGEX_CHARACTERS = 20_000;
 export const MAX_CHOICES = 10_000;
 /** Of the automaton of one regex, string or number. */
 export const MAX_STATES = 12_000;
-/** Of our own work, which blocks the event loop: about half a second. */
+/** Of our own work, which blocks the event loop: about a second. */
 const MAX_STEPS = 3_000_000;
 /** Of XGrammar's work, in walks over the whole vocabulary. One takes about 10 ms for 50,000 tokens. */
 const MAX_WALKS = 1000;

@@ -14,7 +14,7 @@ export interface Rule {
 
 // XGrammar works out a mask for each place in a grammar. These shares of a walk over the vocabulary are measured.
 const WALKS_FOR_RULE = 0.01;
-const WALKS_FOR_BYTE = 0.004;
+const WALKS_FOR_BYTE = 0.006;
 const WALKS_FOR_RANGE = 0.005;
 const FEW_TEXTS = 8;
 
@@ -22,6 +22,8 @@ function escaped(code: number): string {
   if (code < 0x80 && /[\w ,:]/.test(String.fromCharCode(code))) return String.fromCharCode(code);
   return code > 0xffff ? `\\U${code.toString(16).padStart(8, "0")}` : `\\u${code.toString(16).padStart(4, "0")}`;
 }
+
+export const quoted = (text: string): string => `"${text.replace(/[^\w ]/gu, (char) => escaped(codeOf(char)))}"`;
 
 /** About how much of a vocabulary starts with one of these characters. */
 export function breadth(chars: Chars): number {
@@ -61,9 +63,11 @@ export class Rules {
     return rule;
   }
 
-  text(text: string): string {
+  /** XGrammar's time grows with the square of a rule's length, so long text is a chain of rules. */
+  text(text: string): Item {
     this.budget.walk(Buffer.byteLength(text) * WALKS_FOR_BYTE);
-    return `"${text.replace(/[^\w ]/gu, (char) => escaped(codeOf(char)))}"`;
+    const pieces: Item[] = (text.match(/.{1,100}/gsu) ?? [""]).map(quoted);
+    return pieces.reduceRight((rest, piece) => this.add([[piece, rest]]));
   }
 
   /** Any one of them, as a tree of shared beginnings. XGrammar would follow thousands of them side by side. */

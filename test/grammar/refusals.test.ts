@@ -51,6 +51,11 @@ test.each<[string, object, string | RegExp]>([
     { schema: { allOf: times(40, (i) => ({ anyOf: [{ minimum: i }, { maximum: i }] })) } },
     "10000 alternatives",
   ],
+  [
+    "3,000 optional keys",
+    { schema: { properties: Object.fromEntries(times(3000, (i) => [`k${i}`, {}])) } },
+    "passes over",
+  ],
   ["a large remainder", { schema: { type: "integer", multipleOf: 999_983 } }, "limit of"],
   ["a zod type with no JSON", { schema: z.date() }, "Date cannot be represented"],
   ["a Standard Schema with no JSON Schema", { schema: mini.string() }, "cannot describe itself"],

@@ -13,6 +13,8 @@ export interface List {
   close: string;
 }
 
+const RIVALS_FOR_WALK = 1000;
+
 /** What follows the opening bracket. */
 export function listRule(rules: Rules, { members, gapless, extra, min, max, comma, close }: List): Rule {
   const end = close ? [rules.text(close)] : [];
@@ -38,7 +40,12 @@ export function listRule(rules: Rules, { members, gapless, extra, min, max, comm
       const next = bounded ? count + 1 : Math.min(count + 1, Math.max(told, 1));
       const written = [...(count > 0 ? separator : []), ...member.items, from(index + 1, next)];
       if (member.required) return [written];
-      return gapless ? [written, ...done] : [written, [from(index + 1, count)]];
+      if (gapless) return [written, ...done];
+      // XGrammar follows all the members that could come next, and compares each with the others.
+      const skippable = members.slice(index).findIndex(({ required }) => required);
+      const rivals = (skippable < 0 ? members.length - index : skippable) / RIVALS_FOR_WALK;
+      rules.budget.walk(rivals + rivals ** 2);
+      return [written, [from(index + 1, count)]];
     });
   return min > max ? rules.add() : from(0, 0);
 }

@@ -1,4 +1,4 @@
-import type { Item, Rule, Rules } from "../rules.js";
+import { type Item, quoted, type Rule, type Rules } from "../rules.js";
 import { automaton, reduced, survey } from "../text/automaton.js";
 import {
   ANY_CHAR,
@@ -132,7 +132,7 @@ export function bareString(rules: Rules, text: Text, end: string): Rule {
     if (languages.length > 0 || maxLength <= minLength + LEAST_LENGTH)
       return [[general(rules, text, [without(marker, text)], spelling)]];
     rules.budget.walk(10);
-    const free = rules.add([[`TagDispatch(excludes=(${rules.text(marker)}))`]]);
+    const free = rules.add([[`TagDispatch(excludes=(${quoted(marker)}))`]]);
     // XGrammar's own count is slow close to its limit, so it serves only for long text.
     if (maxLength < Infinity)
       free.attributes = `[max_chars=${Math.min(maxLength - minLength - Math.sign(minLength), 2 ** 30)}]`;
