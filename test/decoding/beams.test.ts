@@ -103,6 +103,11 @@ describe.each([{ temperature: 1, seed: 4 }, { beams }])("with %j", (mode) => {
     expect(banned.filter((ban) => reply.text.includes(ban))).toEqual([]);
   });
 
+  test("nor do characters that take several tokens", async () => {
+    const { text } = await run({ ...mode, regex: "[éè森棒—–]{40}", maxTokens: 120, banned: ["é", "森", "—"] });
+    expect(text).toMatch(/^[è棒–]{40}$/);
+  });
+
   test("a ban that leaves no way on is INVALID_OUTPUT", () =>
     expect(run({ ...mode, choices: ["yes"], banned: ["es"] })).rejects.toMatchObject(
       failure("INVALID_OUTPUT", "banned"),
