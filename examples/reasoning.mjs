@@ -4,7 +4,7 @@ import { z } from "zod";
 const [source = "ibm-granite/granite-3.3-2b-instruct"] = process.argv.slice(2);
 const model = await loadModel(source, { quantize: 4 });
 
-const question = "A shelf holds 3 boxes of 12 pens, and 5 loose pens. How many pens is that?";
+const question = "How many pens are in 3 boxes of 12?";
 const schema = z.object({ pens: z.int() });
 console.log(`> ${question}\n`);
 for await (const event of model.stream(question, { reasoning: { maxTokens: 120 }, schema, temperature: 0 })) {
