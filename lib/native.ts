@@ -25,9 +25,14 @@ export function requireAddon(): Addon {
   return addon;
 }
 
+// As the channel's async resource, it tells Jest's search for open handles whether the channel holds the event loop.
+const receive = Object.assign((id: number, kind: number, payload: unknown) => receivers.get(id)?.(kind, payload), {
+  hasRef: () => receivers.size > 0,
+});
+
 function connect(): { addon: Addon; channel: Handle<"channel"> } {
   const addon = requireAddon();
-  opened ??= addon.connect((id, kind, payload) => receivers.get(id)?.(kind, payload));
+  opened ??= addon.connect(receive);
   return { addon, channel: opened };
 }
 

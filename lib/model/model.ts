@@ -92,9 +92,11 @@ export class LoadedModel implements Model {
     const options = checkOptions(given, tokenizeRules, "tokenize");
     const prompt = checkPromptWith(input, options);
     if (ArrayBuffer.isView(prompt)) checkTokens(prompt, this.info.vocabSize, "prompt");
-    return abortable([this.#lifetime.signal], (signal) =>
+    const ids = await abortable([this.#lifetime.signal], (signal) =>
       this.#loaded.codec.encode(prompt, { ...encodeOptions(options), signal }),
     );
+    // Under Jest, a worker's arrays are of another realm.
+    return new Uint32Array(ids);
   }
 
   async detokenize(tokens: unknown): Promise<string> {

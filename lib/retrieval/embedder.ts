@@ -100,7 +100,9 @@ class LoadedEmbedder implements Embedder {
       throw new InferenceError("INVALID_ARGUMENT", `${nameOf(index)} gives this model no tokens. Leave it out.`);
     };
     const take = (row: Float32Array, index: number) => {
-      const vector = (this.#normalizes ? normalize(row) : row).slice(0, dimensions ?? this.dimensions);
+      const whole = this.#normalizes ? normalize(row) : row;
+      // Not `slice`: under Jest, the addon's arrays are of another realm.
+      const vector = new Float32Array(whole.subarray(0, dimensions ?? this.dimensions));
       vectors[index] = dimensions ? normalize(vector) : vector;
     };
     await encoder.call(signal, (signal) =>

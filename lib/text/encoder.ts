@@ -15,6 +15,7 @@ const MAX_UNUSED_IDS = 65_536;
 /** Pauses between pieces, and returns the ids. */
 export type Pieces<T = Uint32Array> = AsyncGenerator<void, T>;
 
+/** @internal The library's own declarations do not compile, so ours must not lead to them. */
 export function loadLibrary(): typeof import("tokenizers") {
   try {
     return require("tokenizers");
