@@ -1,8 +1,8 @@
 // The tokenizer's thread. The library is not taught the control tokens, so their spellings in a text stay text.
 
 import type { Tokenizer } from "tokenizers";
-import { InferenceError, messageOf } from "../errors.js";
 import { wellFormed } from "../text/controls.js";
+import { loadLibrary } from "../text/encoder.js";
 import { membersOf } from "../text/json-bytes.js";
 import { type AddedToken, damaged, readBytes, readTokenizerFiles } from "../text/tokenizer-files.js";
 import { serve } from "../text/worker-server.js";
@@ -17,15 +17,6 @@ let path: string;
 let tokenizer: Tokenizer;
 /** For the ids that the library gives and the model must not get. */
 const replacements = new Map<number, number[]>();
-
-function loadLibrary(): typeof import("tokenizers") {
-  try {
-    return require("tokenizers");
-  } catch (cause) {
-    const advice = "Reinstall it, and keep it out of bundles and archives.";
-    throw new InferenceError("NATIVE_LOAD_FAILED", `"tokenizers" does not load: ${messageOf(cause)}\n${advice}`);
-  }
-}
 
 function teach(addedTokens: Loaded["addedTokens"], unknown: number | null): void {
   const { AddedToken } = loadLibrary();
