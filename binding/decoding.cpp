@@ -85,8 +85,9 @@ engine::GenerationSpec to_generation(Napi::Object spec) {
   const auto real = [&](const char* key) { return number<float>(spec[key]); };
   return {elements<uint32_t>(spec["prompt"]),
           number<int>(spec["maxTokens"]),
-          {optional_list(spec["grammars"], [](Napi::Value handle) { return *unwrap<grammar::Grammar>(handle); }),
-           optional_list(spec["banned"], elements<uint32_t>), list(spec["stopTokens"], number<uint32_t>)},
+          {optional(spec["compiledGrammar"], [](Napi::Value handle) { return *unwrap<grammar::Grammar>(handle); }),
+           optional_list(spec["banned"], elements<uint32_t>), list(spec["stopTokens"], number<uint32_t>),
+           optional(spec["bannedText"], unwrap<grammar::BannedText>).value_or(nullptr)},
           {{real("temperature"), number<int>(spec["topK"]), real("topP"), real("minP")},
            to_filters(spec),
            uint64_t(number<int64_t>(spec["seed"])),

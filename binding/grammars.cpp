@@ -2,7 +2,7 @@
 
 #include "binding/exports.h"
 #include "binding/values.h"
-#include "grammar/grammar.h"
+#include "grammar/banned_text.h"
 
 namespace mi::binding {
 namespace {
@@ -13,8 +13,6 @@ template <class T>
 Napi::Value from_object(Napi::Env env, const std::shared_ptr<T>& object) {
   return wrap(env, object);
 }
-
-Napi::Value from_text(Napi::Env env, const std::string& text) { return Napi::String::New(env, text); }
 
 }  // namespace
 
@@ -34,9 +32,11 @@ void define_grammars(Napi::Object exports) {
                             });
   });
 
-  define(exports, "convertSchema", [](Info info) {
-    engine::run_grammar_job(reporter(info, to_undefined, from_text),
-                            [schema = text(info[2])] { return grammar::ebnf_of_schema(schema); });
+  define(exports, "banText", [](Info info) {
+    engine::run_grammar_job(reporter(info, to_undefined, from_object<grammar::BannedText>),
+                            [vocabulary = unwrap<grammar::Vocabulary>(info[2]), strings = list(info[3], text)] {
+                              return std::make_shared<grammar::BannedText>(vocabulary, strings);
+                            });
   });
 }
 

@@ -101,9 +101,10 @@ export interface GenerationSpec {
   frequencyPenalty: number;
   logitBias: [token: number, bias: number][];
   logprobs: number | undefined;
-  /** The reply must fit every one. A stop token may come only where all of them can end. */
-  grammars?: readonly Handle<"grammar">[];
-  /** Whether what the first grammar forces runs ahead in one step. It changes no token. */
+  /** A stop token may come only where it can end. */
+  compiledGrammar?: Handle<"grammar">;
+  bannedText?: Handle<"banned text">;
+  /** Whether what the grammar forces runs ahead in one step. It changes no token. */
   fill?: boolean;
   /** Runs of tokens that the reply never completes, counting from within the prompt too. None is empty. */
   banned?: readonly Uint32Array[];
@@ -113,7 +114,7 @@ export interface GenerationSpec {
 }
 
 export interface GenerationEnd {
-  /** The grammars let nothing more follow, so the reply ended without a stop token. */
+  /** The grammar lets nothing more follow, so the reply ended without a stop token. */
   exhausted: boolean;
   /** How many tokens needed no step of their own. */
   filled: number;
@@ -310,8 +311,8 @@ export interface Addon {
   openVocabulary(...args: [...Address, VocabularySpec]): void;
   /** Takes XGrammar's structural tag, as JSON, and gives a Handle<"grammar">. Its warnings are INVALID_SCHEMA too. */
   compileGrammar(...args: [...Address, Handle<"vocabulary">, structuralTag: string]): void;
-  /** Gives the EBNF that XGrammar makes of a JSON Schema, with ", " and ": " as its only whitespace. */
-  convertSchema(...args: [...Address, schema: string]): void;
+  /** Gives a Handle<"banned text">. No string is empty. */
+  banText(...args: [...Address, Handle<"vocabulary">, strings: readonly string[]]): void;
 
   loadEncoder(...args: [...Address, EncoderSpec]): void;
   disposeEncoder(...args: [...Address, Handle<"encoder">]): void;

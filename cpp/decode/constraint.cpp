@@ -1,27 +1,47 @@
 #include "decode/constraint.h"
 
 #include <algorithm>
+#include <ctime>
 
 namespace mi::decode {
+namespace {
+
+// A token takes well under a millisecond. An ambiguous grammar takes longer with each one, and holds up every request.
+// So what tokens take beyond the first figure may add up to the second at most.
+constexpr double kSecondsForToken = 0.02, kSpareSeconds = 0.5;
+
+// Of this thread's own work, which a busy or sleeping machine does not add to.
+double seconds_worked() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
+}
+
+}  // namespace
 
 bool Rules::stops(uint32_t token) const {
   return std::find(stop_tokens.begin(), stop_tokens.end(), token) != stop_tokens.end();
 }
 
 Constraint::Constraint(const Rules& rules, std::span<const uint32_t> prompt, int vocab)
-    : rules_(rules), vocab_(vocab), matchers_(rules.grammars.begin(), rules.grammars.end()), allowed_(vocab) {
+    : rules_(rules), vocab_(vocab), matcher_(rules.grammar), allowed_(vocab) {
   for (const auto& run : rules.banned) longest_ = std::max(longest_, run.size());
   recent_.assign(prompt.end() - std::min(longest_, prompt.size()), prompt.end());
   find_allowed();
 }
 
 void Constraint::accept(uint32_t token) {
-  for (grammar::Matcher& matcher : matchers_) {
-    if (!matcher.accept(token)) throw Error(Code::internal, "The token ", token, " broke the constraint.");
-  }
+  const double started = seconds_worked();
+  if (matcher_ && !matcher_->accept(token)) throw Error(Code::internal, "The token ", token, " broke the grammar.");
+  if (rules_.banned_text) rules_.banned_text->advance(tail_, token);
   recent_.push_back(token);
   if (recent_.size() > longest_) recent_.erase(recent_.begin());
   find_allowed();
+  overtime_ = std::max(0.0, overtime_ + seconds_worked() - started - kSecondsForToken);
+  if (overtime_ > kSpareSeconds) {
+    throw Error(Code::invalid_schema, "The constraint takes more than ", 1000 * kSecondsForToken,
+                " ms for each token, since the text fits it in very many ways. Make it less ambiguous.");
+  }
 }
 
 void Constraint::find_allowed() {
@@ -32,8 +52,8 @@ void Constraint::find_allowed() {
     }
   };
   allowed_ = grammar::TokenSet(vocab_);
-  bool may_end = !matchers_.empty();
-  for (grammar::Matcher& matcher : matchers_) may_end &= matcher.narrow(allowed_);
+  const bool may_end = matcher_ && matcher_->narrow(allowed_);
+  if (rules_.banned_text) rules_.banned_text->narrow(tail_, allowed_);
   remove_banned();
   exhausted_ = may_end && allowed_.empty();
   if (!may_end) return;
@@ -44,7 +64,7 @@ void Constraint::find_allowed() {
 }
 
 std::vector<uint32_t> Constraint::forced(int most) {
-  return matchers_.empty() || most < 1 ? std::vector<uint32_t>() : matchers_[0].forced(most);
+  return matcher_ && most > 0 ? matcher_->forced(most) : std::vector<uint32_t>();
 }
 
 Error no_token_allowed() {

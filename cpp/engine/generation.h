@@ -47,7 +47,7 @@ class PrefillClock {
 };
 
 struct GenerationEnd {
-  // The grammars let nothing more follow, so there was no stop token.
+  // The grammar lets nothing more follow, so there was no stop token.
   bool exhausted;
   // Tokens that needed no step of their own.
   int filled;

@@ -58,7 +58,12 @@ void Step::collect() {
   if (empty()) return;
   mx::eval(outputs_);
   for (size_t i = 0; i < rows_.size(); ++i) {
-    if (!rows_[i]->request->ended()) deliveries_[i]();
+    try {
+      if (!rows_[i]->request->ended()) deliveries_[i]();
+    } catch (const Error& error) {
+      // One of ours concerns that request alone. One of MLX's may have spoilt the whole step.
+      rows_[i]->request->fail(error);
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 #include "grammar/grammar.h"
 
+#include <algorithm>
 #include <optional>
-#include <utility>
 
 #include "base/error.h"
 
@@ -11,21 +11,6 @@ namespace {
 constexpr int64_t kCacheBytes = 64 << 20;
 
 thread_local std::optional<std::string> first_warning;
-
-// Whatever XGrammar throws, or warns of, is a fault of the grammar.
-template <class Body>
-auto strictly(Body body) {
-  first_warning.reset();
-  try {
-    auto result = body();
-    if (first_warning) throw std::runtime_error(*first_warning);
-    return result;
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const std::exception& error) {
-    throw Error(Code::invalid_schema, "The constraint cannot be enforced: ", error.what());
-  }
-}
 
 xgrammar::TokenizerInfo describe(std::span<const uint8_t> bytes, std::span<const uint32_t> offsets, int size) {
   std::vector<std::string> tokens(size + 1);
@@ -41,18 +26,25 @@ xgrammar::TokenizerInfo describe(std::span<const uint8_t> bytes, std::span<const
 Vocabulary::Vocabulary(std::span<const uint8_t> bytes, std::span<const uint32_t> offsets, int size)
     : tokens_(describe(bytes, offsets, size)), compiler_(tokens_, 1, true, kCacheBytes) {}
 
-Grammar Vocabulary::compile(const std::string& structural_tag) {
-  try {
-    return strictly([&] { return compiler_.CompileStructuralTag(structural_tag); });
-  } catch (...) {
-    // It would not warn again of a grammar that it remembers.
-    if (first_warning) compiler_.ClearCache();
-    throw;
-  }
+std::span<const std::pair<int32_t, std::string>> Vocabulary::starting_with(std::string_view start) const {
+  const auto& sorted = tokens_.GetSortedDecodedVocab();
+  const auto first =
+      std::partition_point(sorted.begin(), sorted.end(), [&](const auto& it) { return it.second < start; });
+  return {first,
+          std::partition_point(first, sorted.end(), [&](const auto& it) { return it.second.starts_with(start); })};
 }
 
-std::string ebnf_of_schema(const std::string& schema) {
-  return strictly([&] { return xgrammar::Grammar::FromJSONSchema(schema, false).ToString(); });
+Grammar Vocabulary::compile(const std::string& structural_tag) {
+  first_warning.reset();
+  try {
+    Grammar grammar = compiler_.CompileStructuralTag(structural_tag);
+    if (!first_warning) return grammar;
+    // It would not warn again of a grammar that it remembers.
+    compiler_.ClearCache();
+    throw std::runtime_error(*first_warning);
+  } catch (const std::runtime_error& error) {
+    throw Error(Code::invalid_schema, "The constraint cannot be enforced: ", error.what());
+  }
 }
 
 }  // namespace mi::grammar

@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace mi::grammar {
 
@@ -20,7 +21,10 @@ class Vocabulary {
   // are `size` tokens, whatever the offsets say.
   Vocabulary(std::span<const uint8_t> bytes, std::span<const uint32_t> offsets, int size);
 
+  int size() const { return tokens_.GetVocabSize() - 1; }
   const std::string& bytes_of(uint32_t token) const { return tokens_.GetDecodedVocab()[token]; }
+  // Ids and their bytes, in the order of those.
+  std::span<const std::pair<int32_t, std::string>> starting_with(std::string_view start) const;
 
   // Takes XGrammar's structural tag, as JSON, and remembers the result. Throws INVALID_SCHEMA, also for anything that
   // XGrammar would pass over with a warning.
@@ -31,8 +35,5 @@ class Vocabulary {
   xgrammar::TokenizerInfo tokens_;
   xgrammar::GrammarCompiler compiler_;
 };
-
-// With ", " and ": " as the only whitespace. Throws as `compile` does.
-std::string ebnf_of_schema(const std::string& schema);
 
 }  // namespace mi::grammar

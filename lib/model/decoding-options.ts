@@ -18,7 +18,7 @@ export interface DecodingOptions {
   beams?: BeamOptions | undefined;
   /**
    * What the model may not write. A string is banned as text, however it is split into tokens; a run of token ids is
-   * never completed. Up to 1,024 of up to 256 characters or ids, and up to 1,024 bytes of strings in all.
+   * never completed. Up to 10,000 of up to 256 characters or ids.
    */
   banned?: readonly (string | ArrayLike<number>)[] | undefined;
   /**
@@ -34,8 +34,6 @@ export interface DecodingOptions {
 }
 
 const MAX_BAN_LENGTH = 256;
-/** Compiling takes a pass over the vocabulary for each byte, and cannot be interrupted. */
-const MAX_BANNED_BYTES = 1024;
 
 const beamRules = {
   width: integer(1, 64),
@@ -65,14 +63,6 @@ const ban: Check<string | number[]> = (value, name) => {
   throw invalid(name, `from 1 to ${MAX_BAN_LENGTH} whole characters or token ids`, value);
 };
 
-const banned: Check<(string | number[])[]> = (value, name) => {
-  const bans = listOf(ban, 1024)(value, name);
-  const bytes = Buffer.byteLength(bans.filter((item) => typeof item === "string").join(""));
-  if (bytes <= MAX_BANNED_BYTES) return bans;
-  const fault = `The strings in ${name} hold ${bytes} bytes, but the limit is ${MAX_BANNED_BYTES}.`;
-  throw new InferenceError("INVALID_ARGUMENT", `${fault} Ban fewer, or ban their token ids instead.`);
-};
-
 const xtcRules = { probability: number(0, 1), threshold: number(0, 0.5) };
 
 const xtc = (value: unknown, name: string) => {
@@ -83,4 +73,4 @@ const xtc = (value: unknown, name: string) => {
   };
 };
 
-export const decodingRules = { beams, banned, xtc, curve };
+export const decodingRules = { beams, banned: listOf(ban, 10_000), xtc, curve };

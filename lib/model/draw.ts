@@ -49,6 +49,6 @@ export async function resume(job: Job, log: Checkpoint): Promise<void> {
   }
   const maxTokens = spec.maxTokens - saved.length;
   // Only the engine can tell whether the last token completed a grammar.
-  if (writer.ending || (maxTokens === 0 && !spec.grammars?.length)) return;
+  if (writer.ending || (maxTokens === 0 && !spec.compiledGrammar)) return;
   await draw({ ...job, spec: { ...spec, prompt, maxTokens, resumed: saved.length, seed: log.seed } }, log);
 }

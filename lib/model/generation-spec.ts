@@ -6,7 +6,7 @@ import { checkPromptTokens, contextOverflow, type Loaded } from "./loaded.js";
 
 const NEUTRAL = { temperature: 0, topK: 0, topP: 1, minP: 0, repetitionPenalty: 1 };
 
-/** All but the grammars. */
+/** All but the grammar and the banned strings. */
 export function specFor(model: Loaded, prompt: Uint32Array, options: CheckedGenerateOptions): GenerationSpec {
   const { contextLength, vocabSize } = model.native;
   if (prompt.length >= contextLength) {

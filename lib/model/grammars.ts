@@ -1,10 +1,12 @@
 import { abortable } from "../abort.js";
-import type { Handle } from "../addon.js";
+import type { Addon, Address, GenerationSpec, Handle } from "../addon.js";
 import type { Format } from "../grammar/index.js";
 import { release, runJob } from "../native.js";
 import type { Codec } from "../text/index.js";
 
-/** Compiles grammars for one model. Its vocabulary is indexed when the first one is needed. */
+type Prefix = [...Address, Handle<"vocabulary">];
+
+/** Compiles grammars and banned strings for one model. Its vocabulary is indexed when the first one is needed. */
 export class Grammars {
   #vocabulary: Promise<Handle<"vocabulary">> | undefined;
 
@@ -30,26 +32,27 @@ export class Grammars {
 
   /** The handles last until `work` has ended. */
   async use<T>(
-    formats: readonly Format[],
+    { format, banned }: { format: Format | undefined; banned: readonly string[] },
     signal: AbortSignal,
-    work: (grammars: Handle<"grammar">[]) => Promise<T>,
+    work: (rules: Pick<GenerationSpec, "compiledGrammar" | "bannedText">) => Promise<T>,
   ): Promise<T> {
-    const grammars: Handle<"grammar">[] = [];
+    const held: Handle<string>[] = [];
+    const prepare = async <Kind extends string>(start: (addon: Addon, ...args: Prefix) => void) => {
+      const vocabulary = await this.vocabulary(signal);
+      const options = { signal, discard: release };
+      const handle = await runJob<Handle<Kind>>((addon, address) => start(addon, ...address, vocabulary), options);
+      held.push(handle);
+      return handle;
+    };
     try {
-      for (const format of formats) grammars.push(await this.#compile(format, signal));
-      return await work(grammars);
+      const tag = format && JSON.stringify({ type: "structural_tag", format });
+      return await work({
+        compiledGrammar: tag ? await prepare((addon, ...args) => addon.compileGrammar(...args, tag)) : undefined,
+        bannedText: banned.length > 0 ? await prepare((addon, ...args) => addon.banText(...args, banned)) : undefined,
+      });
     } finally {
-      for (const grammar of grammars) release(grammar);
+      for (const handle of held) release(handle);
     }
-  }
-
-  async #compile(format: Format, signal: AbortSignal): Promise<Handle<"grammar">> {
-    const vocabulary = await this.vocabulary(signal);
-    const tag = JSON.stringify({ type: "structural_tag", format });
-    return runJob<Handle<"grammar">>((addon, address) => addon.compileGrammar(...address, vocabulary, tag), {
-      signal,
-      discard: release,
-    });
   }
 
   /** Follows the end of `lifetime`. */

@@ -1,6 +1,6 @@
 import { PLAIN, type ReplyShape, replyFormat } from "../dialects/index.js";
 import { mustCall } from "../dialects/shape.js";
-import { answerFormat, type Format } from "../grammar/index.js";
+import { answerFormat } from "../grammar/index.js";
 import type { Prompt } from "../text/index.js";
 import { offered } from "../tools/options.js";
 import { search } from "./beams.js";
@@ -32,11 +32,6 @@ async function encodePrompt(model: Loaded, prompt: Prompt, options: Options, sig
   return dropOldest(prompt, promptBudget(contextLength, options.maxTokens), encode);
 }
 
-function bannedText({ banned = [] }: Options): Format | undefined {
-  const excludes = [...new Set(banned.filter((ban) => typeof ban === "string"))];
-  return excludes.length > 0 ? { type: "any_text", excludes } : undefined;
-}
-
 /** `spent` counts the tokens of earlier rounds. */
 export async function runRound(
   model: Loaded,
@@ -66,12 +61,12 @@ export async function runRound(
     logprobs: options.logprobs !== undefined,
   };
   const format = await replyFormat(plan.dialect, shape, signal);
-  const formats = [format, bannedText(options)].filter((one) => one !== undefined);
+  const banned = options.banned?.filter((ban) => typeof ban === "string") ?? [];
 
   const writer = new Writer(plan, emit);
   const meter = new Meter(ids.length, emit);
-  const searched = await model.grammars.use(formats, signal, async (grammars) => {
-    const job = { model, spec: { ...spec, grammars }, writer, meter, signal };
+  const searched = await model.grammars.use({ format, banned }, signal, async (rules) => {
+    const job = { model, spec: { ...spec, ...rules }, writer, meter, signal };
     if (options.beams) return { alternatives: await search(job, options.beams, plan) };
     if (options.checkpoint === undefined) return draw(job);
     const call = { path: options.checkpoint, identity: identityOf(model.native, spec, options), seed: spec.seed };

@@ -2,7 +2,7 @@ import { abortable, onAbort } from "../abort.js";
 import type { NativeEncoder, TextsSpec } from "../addon.js";
 import { InferenceError } from "../errors.js";
 import { release, runJob } from "../native.js";
-import { Slots } from "../speech/slots.js";
+import { Slots } from "../slots.js";
 import type { Framed } from "./frame.js";
 import type { Tokenizer } from "./tokenizer.js";
 

@@ -1,5 +1,5 @@
 import type { AudioStream } from "../audio/index.js";
-import type { Slots } from "./slots.js";
+import type { Slots } from "../slots.js";
 import type { TranscriptWriter } from "./transcript.js";
 import type { WindowDecoder } from "./whisper/decoder.js";
 

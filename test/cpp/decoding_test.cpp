@@ -80,6 +80,41 @@ TEST("decoding: a stop token comes only where the grammar may end, and a dead en
   CHECK(contains(error_of(Code::invalid_schema, [&] { compile(*vocabulary, "root ::= missing"); }), "missing"));
 }
 
+TEST("decoding: a grammar that grows too slow fails its own request alone") {
+  const auto vocabulary = tiny_vocabulary();
+  const auto runner = load_on(all_backends().front());
+  const decode::Rules ambiguous{{compile(*vocabulary, "root ::= root root root | root root | [^<>]")}};
+  const auto slow = generate(runner, {{1}, 1000, ambiguous}), other = generate(runner, {{2}, 1000});
+  CHECK(contains(error_of(Code::invalid_schema, [&] { slow->wait(); }), "ambiguous"));
+  CHECK(other->tokens().size() == 1000);
+}
+
+TEST("decoding: banned text takes out exactly the tokens that would complete it") {
+  const auto vocabulary = tiny_vocabulary();
+  std::mt19937 random(7);
+  for (int round = 0; round < 40; ++round) {
+    std::vector<std::string> strings(1 + random() % 12);
+    for (std::string& text : strings) {
+      for (size_t length = 1 + (round > 3) + random() % 4; text.size() < length;) text += char('a' + random() % 4);
+    }
+    const decode::Rules rules{.banned_text = std::make_shared<grammar::BannedText>(vocabulary, strings)};
+    decode::Constraint constraint(rules, {}, kVocab);
+    std::string reply;
+    for (int step = 0; step < 30; ++step) {
+      Tokens letters{'z'};
+      for (uint32_t token = 0; token < kVocab; ++token) {
+        const std::string longer = reply + vocabulary->bytes_of(token);
+        const bool clean = std::ranges::none_of(strings, [&](const auto& text) { return contains(longer, text); });
+        CHECK(constraint.allowed().has(token) == clean, longer);
+        if (clean && (token >= 256 || (token >= 'a' && token <= 'd'))) letters.push_back(token);
+      }
+      const uint32_t token = letters[random() % letters.size()];
+      constraint.accept(token);
+      reply += vocabulary->bytes_of(token);
+    }
+  }
+}
+
 TEST("decoding: what XGrammar would only warn of is refused, every time") {
   const auto vocabulary = tiny_vocabulary();
   const std::string tag = R"({"type": "structural_tag", "format":

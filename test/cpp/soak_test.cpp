@@ -48,7 +48,7 @@ class Soaker {
       for (int i = 0; i < 18; ++i) {
         const decode::SamplerOptions sampler{{soak_.plain ? 0.0f : 1.0f}, {1.1f, 0.2f}, random_()};
         engine::GenerationSpec spec{prompt(), 1 + below(below(8) ? 12 : 150), {}, sampler, 0, {kTurnEnd}};
-        if (below(4) == 0) spec.rules.grammars = {grammar_};
+        if (below(4) == 0) spec.rules.grammar = grammar_;
         replies.emplace_back(spec, generate(busy_, spec, below(4) ? 0 : 1 + below(5)));
       }
       use_branches();

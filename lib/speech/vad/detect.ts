@@ -2,8 +2,8 @@ import { abortable } from "../../abort.js";
 import { type Audio, checkAudio, openAudio } from "../../audio/index.js";
 import { abortSignal, checkOptions, number } from "../../checks.js";
 import type { Abortable } from "../../hub/index.js";
+import { Slots } from "../../slots.js";
 import { samplesOf, secondsOf } from "../samples.js";
-import { Slots } from "../slots.js";
 import { framesOf } from "./frames.js";
 import { SpeechTracker } from "./tracker.js";
 

@@ -1,4 +1,4 @@
-import { onAbort } from "../abort.js";
+import { onAbort } from "./abort.js";
 
 /** Lets a bounded amount of work run at once, in order of arrival. */
 export class Slots {
