@@ -65,7 +65,8 @@ export class ReplyParser {
     const cursor = this.#cursor;
     const { dialect, shape } = this;
     const { reasoning, calls } = dialect;
-    if (reasoning && (yield* this.#opens(reasoning))) yield* this.#think(reasoning);
+    const thinks = reasoning && (yield* this.#opens(reasoning));
+    if (thinks) yield* this.#think(reasoning);
 
     const triggers = triggersOf(dialect, this.#tools);
     const { envelope } = calls;
@@ -75,7 +76,10 @@ export class ReplyParser {
       if (header === envelope.answer) return yield* shape.answer ? this.#verbatim() : this.#prose("text", []);
       if (header === envelope.remark) cursor.take((yield* this.#prose("text", [envelope.end]))?.length);
     } else if (!shape.answer && !mustCall(shape)) {
-      yield* this.#prose("text", triggers);
+      const frame = thinks ? reasoning.frame : undefined;
+      const framed = frame && (yield* cursor.accept(new Needles([frame.open])));
+      if (framed) yield* cursor.span(NEWLINES);
+      yield* this.#prose("text", triggers, framed ? frame.close : "");
     } else if (!mustCall(shape) && !(yield* cursor.peek(new Needles(triggers)))) {
       return yield* this.#verbatim();
     }
@@ -103,21 +107,29 @@ export class ReplyParser {
     else if (!(yield* cursor.accept(new Needles([gap]))) && cursor.ended && gap.startsWith(cursor.text)) cursor.take();
   }
 
-  /** Free text up to one of `ends`, which stays unread. Whitespace waits, since it may be that marker's frame. */
-  *#prose(type: "text" | "reasoning", ends: readonly string[]): Reading<string | undefined> {
+  /**
+   * Free text up to one of `ends`, which stays unread. Whitespace waits, since it may be that marker's frame.
+   * `closing` is left out if no text follows it.
+   */
+  *#prose(type: "text" | "reasoning", ends: readonly string[], closing = ""): Reading<string | undefined> {
+    const cursor = this.#cursor;
     const { dialect, shape } = this;
-    const needles = new Needles([...ends, ...reservedMarkers(dialect, shape), dialect.reasoning?.open ?? ""]);
+    const needles = new Needles([...ends, closing, ...reservedMarkers(dialect, shape), dialect.reasoning?.open ?? ""]);
     let space = "";
     const sink = (text: string) => {
-      const kept = ends.length > 0 ? text.trimEnd() : text;
+      const kept = ends.length > 0 || closing ? text.trimEnd() : text;
       if (kept) this.#emit({ type, text: space + kept });
       space = (kept ? "" : space) + text.slice(kept.length);
     };
     for (;;) {
-      const marker = yield* this.#cursor.until(needles, sink);
+      const marker = yield* cursor.until(needles, sink);
       if (marker === undefined) this.#emit({ type, text: space });
       if (marker === undefined || ends.includes(marker)) return marker;
-      this.#cursor.take(marker.length);
+      cursor.take(marker.length);
+      if (marker !== closing) continue;
+      const after = yield* cursor.span(/^\s*/);
+      if (!(yield* cursor.more())) return undefined;
+      if (!(yield* cursor.peek(new Needles(ends)))) sink(closing + after);
     }
   }
 

@@ -8,6 +8,8 @@ export interface ReasoningMarkers {
   blank: string;
   /** The parts of `open` and `close` that may be single tokens. */
   markers: readonly string[];
+  /** What the model puts around a free answer that follows reasoning. */
+  frame?: { open: string; close: string };
 }
 
 const pair = (open: string, close: string, rest: Partial<ReasoningMarkers> = {}): ReasoningMarkers => ({
@@ -20,6 +22,8 @@ const pair = (open: string, close: string, rest: Partial<ReasoningMarkers> = {})
   ...rest,
 });
 
+const THINK = pair("<think>", "</think>", { gap: "\n\n", blank: "\n\n" });
+
 /** Each with what shows it in a template. Some templates name only one of the two markers. */
 const KNOWN: [RegExp, ReasoningMarkers][] = [
   [
@@ -30,7 +34,8 @@ const KNOWN: [RegExp, ReasoningMarkers][] = [
   ],
   [/<channel\|>/, pair("<|channel>thought", "<channel|>", { blank: "\n", markers: ["<|channel>", "<channel|>"] })],
   [/\[\/?THINK\]/, pair("[THINK]", "[/THINK]")],
-  [/<\/?think>/, pair("<think>", "</think>", { gap: "\n\n", blank: "\n\n" })],
+  [/<\/think>.*<response><\/response>/, { ...THINK, frame: { open: "<response>", close: "</response>" } }],
+  [/<\/?think>/, THINK],
 ];
 
 /** With the usual `lead` and `gap`. */

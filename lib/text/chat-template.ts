@@ -6,7 +6,7 @@ import { type Controls, wellFormed } from "./controls.js";
 import { compile, type Render, TemplateRefusal } from "./jinja.js";
 import { type EncodeOptions, type Message, textOf } from "./prompt.js";
 import { strip } from "./python.js";
-import { reasoningVariables, withoutReasoning } from "./reasoning-switch.js";
+import { reasoningVariables, withoutReasoning, withReasoning } from "./reasoning-switch.js";
 import { type Probe, type ReasoningTraits, reasoningTraits } from "./template-traits.js";
 import { ToolPrompt } from "./tool-prompt.js";
 
@@ -71,7 +71,7 @@ export class ChatTemplate {
     const template = this.#compile(name);
     const switches = reasoningVariables(this.#reasoning, options);
     const joined = messages.map((message) => ({ ...message, content: textOf(message) }));
-    const run = (list: typeof joined, hide: (text: string) => string) => {
+    const run = (list: typeof joined, hide: (text: string) => string, overrides = {}) => {
       const guard = <T>(value: T) => mapStrings(value, (text) => hide(wellFormed(text))) as T;
       const turns = list.map((message) => turnOf(message, guard));
       if (options.continue) (turns.at(-1) as Turn).content += CONTINUE_TAG;
@@ -86,6 +86,7 @@ export class ChatTemplate {
         add_generation_prompt: !options.continue,
         ...Object.fromEntries(args),
         ...switches,
+        ...overrides,
         ...this.#tools.variables(turns, offered, name === this.#toolTemplate),
       });
     };
@@ -102,8 +103,13 @@ export class ChatTemplate {
 
     checkSystemMessages(joined, (list) => run(list, (text) => text));
     if (options.continue) return leaveOpen(text);
-    const silenced = options.reasoning?.enabled === false && this.#reasoning;
-    return silenced ? withoutReasoning(text, this.dialect, silenced) : text;
+    const enabled = options.reasoning?.enabled;
+    if (enabled === undefined || !this.#reasoning) return text;
+    if (!enabled) return withoutReasoning(text, this.dialect, this.#reasoning);
+    // Made to think after a tool's result, Granite 3.3 leaves its answer in the reasoning.
+    if (messages.at(-1)?.role === "tool") return text;
+    const hide = (input: string) => (text === faithful ? controls.hideSpellings(input) : controls.hideEdges(input));
+    return withReasoning(text, this.dialect, this.#reasoning, (variables) => run(joined, hide, variables));
   }
 
   #globals(): Record<string, unknown> {

@@ -40,3 +40,17 @@ export function withoutReasoning(
   if (opening === "reasoning") return prompt.trimEnd() + blank + close + gap;
   return opening === "undecided" && !toggle ? prompt + lead + open + blank + close + gap : prompt;
 }
+
+/**
+ * Opens the reasoning in the prompt if the template's switch did nothing, as Granite 3.3's does beside tools or a system
+ * message. `render` gives the same prompt with other variables.
+ */
+export function withReasoning(
+  prompt: string,
+  dialect: Omit<Dialect, "controls">,
+  { markers, toggle }: ReasoningTraits,
+  render: (variables: Record<string, unknown>) => string,
+): string {
+  if (!toggle || openingAfter(dialect, prompt) !== "undecided") return prompt;
+  return render({ [toggle.name]: toggle.off }) === prompt ? prompt + markers.lead + markers.open : prompt;
+}
