@@ -1,7 +1,7 @@
 import type { TableData } from "./decoder.js";
 import { membersOf } from "./json-bytes.js";
 import { buildTable } from "./token-bytes.js";
-import { type AddedToken, damaged, readBytes } from "./tokenizer-files.js";
+import { addedTokensIn, damaged, readBytes } from "./tokenizer-files.js";
 
 export interface ByteVocabulary {
   /** Without the added tokens, which follow the others. */
@@ -17,9 +17,10 @@ export async function readByteVocabulary(path: string): Promise<ByteVocabulary> 
     const members = membersOf(json);
     const model = members.get("model");
     if (!model) throw new Error("it has no model");
-    const listed: Required<AddedToken>[] = JSON.parse(String(members.get("added_tokens") ?? "[]"));
-    const added = new Map(listed.map(({ content, id }) => [content, id]));
-    const ids: Record<string, number> = JSON.parse(String(membersOf(model).get("vocab")));
+    const listed = addedTokensIn(JSON.parse(String(members.get("added_tokens") ?? "[]")));
+    const added = new Map(listed.map(({ content, id }) => [content, id as number]));
+    const ids: Record<string, number> = JSON.parse(String(membersOf(model).get("vocab") ?? null));
+    if (!ids) throw new Error("it has no vocabulary");
     const spellings = Object.keys(ids).filter((spelling) => !added.has(spelling));
     spellings.sort((a, b) => (ids[a] as number) - (ids[b] as number));
     if (spellings.some((spelling, id) => ids[spelling] !== id)) throw new Error("its ids are scattered or repeated");

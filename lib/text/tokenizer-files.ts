@@ -44,7 +44,13 @@ export interface TokenizerFiles {
   templates: Map<string, string>;
 }
 
+/** A file's shape is checked before it is used, so a TypeError is a fault of this package. */
 export function damaged(path: string, cause: unknown): InferenceError {
+  if (cause instanceof TypeError) {
+    return new InferenceError("INTERNAL", `Reading ${path} failed (${cause.message}). Please report this bug.`, {
+      cause,
+    });
+  }
   return new InferenceError("INVALID_MODEL", `${path} is damaged (${messageOf(cause)}). Download the model again.`);
 }
 
@@ -58,6 +64,7 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
   const templateFile = await readText(join(folder, "chat_template.jinja"));
   const templates =
     templateFile === undefined ? templatesOf(config.chat_template) : new Map([["default", templateFile]]);
+  const numbered = numberedTokensOf(settings, join(folder, "tokenizer_config.json"));
 
   try {
     const members = membersOf(compact(json));
@@ -74,7 +81,11 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
       path,
       core: String(Buffer.concat([Buffer.from(`{${pipeline.join()},"model":`), compact(model), Buffer.from("}")])),
       unknown,
-      addedTokens: mergeAddedTokens(parse("added_tokens") ?? [], settings, namedTokens),
+      addedTokens: mergeAddedTokens(
+        [...addedTokensIn(parse("added_tokens") ?? []), ...numbered],
+        settings,
+        namedTokens,
+      ),
       decoder: flatten<Stage>(parse("decoder"), "decoders"),
       prefix: flatten<Processor>(parse("post_processor"), "processors").flatMap(prefixOf),
       namedTokens,
@@ -103,24 +114,30 @@ function shrinkMerges(merges: Buffer | undefined): void {
   if (![" ", "\\u0020", '["#version'].some((misread) => merges.includes(misread))) joinPairs(merges);
 }
 
+function recordsIn<T>(list: unknown, name: string): T[] {
+  if (!Array.isArray(list) || !list.every(isRecord)) throw new Error(`"${name}" is not a list of objects`);
+  return list as T[];
+}
+
 function flatten<T>(stage: Record<string, unknown> | null, key: string): T[] {
   if (stage === null) return [];
   if (stage.type !== "Sequence") return [stage as T];
-  return (stage[key] as Record<string, unknown>[]).flatMap((inner) => flatten<T>(inner, key));
+  return recordsIn<Record<string, unknown>>(stage[key], key).flatMap((inner) => flatten<T>(inner, key));
 }
 
 interface Processor {
   cls?: [string, number];
-  single?: { SpecialToken?: { id: string } }[];
+  single?: unknown;
   special_tokens?: Record<string, { ids: number[] }>;
 }
 
 function prefixOf({ cls, single = [], special_tokens }: Processor): number[] {
   const ids = cls ? [cls[1]] : [];
-  for (const { SpecialToken } of single) {
+  for (const { SpecialToken } of recordsIn<{ SpecialToken?: { id: string } }>(single, "single")) {
     if (!SpecialToken) break;
     const token = special_tokens?.[SpecialToken.id];
-    if (!token?.ids.every(isId)) throw new Error(`its post-processor has no id for ${SpecialToken.id}`);
+    if (!Array.isArray(token?.ids) || !token.ids.every(isId))
+      throw new Error(`its post-processor has no id for ${SpecialToken.id}`);
     ids.push(...token.ids);
   }
   return ids;
@@ -143,16 +160,30 @@ function namedTokensOf(settings: Record<string, unknown>): Record<string, string
   return named;
 }
 
+export function addedTokensIn(list: unknown): AddedToken[] {
+  const tokens = recordsIn<AddedToken>(list, "added_tokens");
+  const bad = tokens.find(({ id, content }) => !isId(id) || typeof content !== "string");
+  if (bad) throw new Error(`bad added token ${JSON.stringify(bad)}`);
+  return tokens;
+}
+
+function numberedTokensOf(settings: Record<string, unknown>, path: string): AddedToken[] {
+  try {
+    return addedTokensIn(
+      Object.entries(settings.added_tokens_decoder ?? {}).map(([id, token]) => ({ ...token, id: +id })),
+    );
+  } catch (cause) {
+    throw damaged(path, cause);
+  }
+}
+
 function mergeAddedTokens(
   listed: AddedToken[],
   settings: Record<string, unknown>,
   namedTokens: Record<string, string>,
 ): AddedToken[] {
-  const numbered = Object.entries(settings.added_tokens_decoder ?? {}).map(([id, token]) => ({ ...token, id: +id }));
   const tokens = new Map<string, AddedToken>();
-  for (const token of [...listed, ...numbered] as AddedToken[]) {
-    if (!isId(token.id) || typeof token.content !== "string")
-      throw new Error(`bad added token ${JSON.stringify(token)}`);
+  for (const token of listed) {
     if (token.content) tokens.set(token.content, { ...token, id: tokens.get(token.content)?.id ?? token.id });
   }
   for (const content of Object.values(namedTokens))

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { loadCodec, type Message } from "../../lib/text/index.js";
+import { damaged } from "../../lib/text/tokenizer-files.js";
 import { failure } from "../support.js";
 import { expected, folderOf, open, readFixture, variant } from "./support.js";
 
@@ -217,6 +218,14 @@ describe("tokenizer.json", () => {
     ["with pieces of no length", { ...original, pre_tokenizer: { type: "FixedLength", length: 0 } }],
     ["with an id far beyond the rest", { ...original, added_tokens: [{ id: 9e6, content: "<far>" }] }],
     ["with a bad added token", { ...original, added_tokens: [{ id: -1 }] }],
+    ["with added tokens that are no list", { ...original, added_tokens: {} }],
+    ["with a null added token", { ...original, added_tokens: [null] }],
+    ["with a sequence of no decoders", { ...original, decoder: { type: "Sequence" } }],
+    ["with a null in its post-processor", { ...original, post_processor: { single: [null] } }],
+    [
+      "with a special token without ids",
+      { ...original, post_processor: { single: [{ SpecialToken: { id: "a" } }], special_tokens: { a: {} } } },
+    ],
     ["with a null charsmap", charsmap(null)],
     ["with a charsmap that is not base64", charsmap("not base64!")],
     ["with a charsmap cut short", charsmap(trie(0).slice(0, 400))],
@@ -225,6 +234,12 @@ describe("tokenizer.json", () => {
   ])("is refused when %s", async (_, content) => {
     const loading = loadCodec(variant("qwen3", { "tokenizer.json": content }));
     await expect(loading).rejects.toMatchObject(failure("INVALID_MODEL", /tokenizer\.json is .*Download/s));
+  });
+
+  test("is not blamed for another file, or for a bug", async () => {
+    const loading = loadCodec(variant("qwen3", { "tokenizer_config.json": { added_tokens_decoder: { 5: {} } } }));
+    await expect(loading).rejects.toMatchObject(failure("INVALID_MODEL", "tokenizer_config.json is damaged"));
+    expect(damaged("tokenizer.json", new TypeError("f is no function"))).toMatchObject(failure("INTERNAL", "bug"));
   });
 
   test("with an unknown decoder is unsupported", async () => {
