@@ -14,19 +14,28 @@ function parsed(text: string): unknown {
   }
 }
 
+const SUBJECT = "The tool's schema";
+
+function objectsOf(schema: JsonSchema) {
+  const budget = new Budget(SUBJECT);
+  const branches = new Branches(budget);
+  return branches
+    .of([readSchema(schema, SUBJECT, budget)])
+    .filter(({ types }) => types.includes("object"))
+    .map((branch) => ({ nodes: branch.nodes, ...shapeOf(branch, branches) }));
+}
+
+/** By the identity of a schema, which is our own copy and so never changes. */
+const known = new WeakMap<object, ReturnType<typeof objectsOf>>();
+
 /** An argument's bare text as a value: what it means as JSON if the schema allows that, and otherwise the text. */
 export function readTagged(schema: JsonSchema, argumentName: string, text: string): unknown {
   const value = parsed(text);
   if (typeof value === "string" || (typeof value === "number" && !Number.isFinite(value))) return text;
-  const budget = new Budget("The tool's schema");
-  const branches = new Branches(budget);
-  const objects = branches
-    .of([readSchema(schema, budget.subject, budget)])
-    .filter(({ types }) => types.includes("object"));
-  const writing = objects.filter((branch) => {
-    const { named, open } = shapeOf(branch, branches);
-    return open || named.includes(argumentName);
-  });
+  const objects = known.get(schema) ?? objectsOf(schema);
+  known.set(schema, objects);
+  const budget = new Budget(SUBJECT);
+  const writing = objects.filter(({ named, open }) => open || named.includes(argumentName));
   const schemas = (writing.length ? writing : objects).map(({ nodes }) => namedNodes(nodes, argumentName));
   const fits = (candidate: unknown) =>
     schemas.some((nodes) => nodes.every((node) => isValid(node, candidate, false, budget)));

@@ -53,6 +53,18 @@ test.each([
   expect(readTagged(object({ a }), "a", text)).toEqual(value);
 });
 
+test("a schema is read once for all its arguments", () => {
+  let reads = 0;
+  const schema = new Proxy(object({ a: { type: "integer" }, b: { type: "string" } }), {
+    get: (target, key) => ++reads && Reflect.get(target, key),
+  });
+  expect(readTagged(schema, "a", "7")).toBe(7);
+  expect(reads).toBeGreaterThan(0);
+  reads = 0;
+  expect(readTagged(schema, "b", "7")).toBe("7");
+  expect(reads).toBe(0);
+});
+
 test("quoted arguments are read without escapes", () => {
   const text = `{a:${QUOTE}"\\n{,}:${QUOTE},b c:[1,{__proto__:null},${QUOTE}${QUOTE}],${QUOTE}x:y${QUOTE}:{}}`;
   expect(JSON.stringify(readQuoted(text, QUOTE))).toBe(
