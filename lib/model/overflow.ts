@@ -20,6 +20,7 @@ interface Turn {
   offset: number;
 }
 
+/** Without reasoning, which most templates drop from past turns: counting it would rule out histories that fit. */
 function sizeOf(message: Message): number {
   return MARKUP + textOf(message).length + (message.toolCalls ? JSON.stringify(message.toolCalls).length : 0);
 }

@@ -102,3 +102,12 @@ test("any history is cut between turns, within the budget, in few encodes", asyn
     if (ids.length > budget) expect(speakers.slice(1).map(({ role }) => role)).not.toContain("user");
   }
 });
+
+test("past reasoning takes room only if the template shows it", async () => {
+  const reasoning = "x".repeat(10_000);
+  const messages = [...history(8).map((one) => (one.role === "user" ? one : { ...one, reasoning })), question];
+  const encoder = (cost: number) => async (list: readonly Message[]) =>
+    new Uint32Array(list.reduce((sum, one) => sum + 5 + (one.reasoning ? cost : 0), 0));
+  expect((await dropOldest(messages, 250, encoder(0))).droppedMessages).toBe(0);
+  expect((await dropOldest(messages, 250, encoder(100))).droppedMessages).toBe(12);
+});
