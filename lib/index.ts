@@ -2,7 +2,16 @@ export type { DType } from "./addon.js";
 export type { Audio, LiveAudio, Media, Samples } from "./audio/index.js";
 export { type ErrorCode, InferenceError } from "./errors.js";
 export type { Schema } from "./grammar/index.js";
-export { type Abortable, download, type HubOptions, listModels, removeModel, type Source } from "./hub/index.js";
+export {
+  type Abortable,
+  type CachedModel,
+  download,
+  type HubOptions,
+  type LoadProgress,
+  listModels,
+  removeModel,
+  type Source,
+} from "./hub/index.js";
 export type { KvCacheOptions, PrefixCacheOptions } from "./model/cache-options.js";
 export type { ModelStats } from "./model/calls.js";
 export type { Chat, ChatOptions } from "./model/chat.js";
@@ -19,13 +28,15 @@ export type { Resource } from "./model/resource.js";
 export type { Likelihood } from "./model/score.js";
 export type { Session } from "./model/session.js";
 export * from "./retrieval/index.js";
+export type { Pooling } from "./retrieval/pooling.js";
 export { formatTranscript, type TranscriptFormat } from "./speech/format.js";
 export { loadTranscriber } from "./speech/load.js";
 export type { TranscribeOptions } from "./speech/options.js";
 export type { Transcriber, TranscriberInfo } from "./speech/transcriber.js";
-export type { Segment, Transcript, TranscriptEvent, Word } from "./speech/transcript.js";
+export type { Segment, TranscribeProgress, Transcript, TranscriptEvent, Word } from "./speech/transcript.js";
 export { type DetectSpeechOptions, detectSpeech, type SpeechSpan } from "./speech/vad/detect.js";
 export { type SystemInfo, systemInfo } from "./system.js";
 export { Tensor } from "./tensor/tensor.js";
 export type { Message, Part, Prompt, ToolCall } from "./text/index.js";
+export type { ToolResult } from "./tools/execute.js";
 export { type Tool, tool } from "./tools/options.js";

@@ -1,16 +1,16 @@
-import type { Progress } from "../hub/options.js";
+import type { LoadProgress } from "../hub/options.js";
 import { formatClock } from "../speech/format.js";
 import type { TranscribeProgress } from "../speech/transcript.js";
 import { formatBytes, type Output } from "./terminal.js";
 
-type OnProgress = (progress: Progress | TranscribeProgress) => void;
+type OnProgress = (progress: LoadProgress | TranscribeProgress) => void;
 
 const CLEAR_LINE = "\r\x1b[K";
 const BAR_CELLS = 30;
 /** A shorter recording is over before a log needs news of it. */
 const MIN_LOGGED_SECONDS = 60;
 
-function describe(progress: Progress | TranscribeProgress) {
+function describe(progress: LoadProgress | TranscribeProgress) {
   if ("phase" in progress) {
     const logged = progress.phase === "download";
     const label = logged ? "Downloading" : "Loading";

@@ -10,13 +10,13 @@ export interface ConstraintOptions<T = unknown> {
    * The answer is JSON that is valid under this schema, and `reply.object` holds its value. A keyword that cannot be
    * enforced is INVALID_SCHEMA.
    */
-  schema?: Schema<T>;
+  schema?: Schema<T> | undefined;
   /** The whole answer matches this, as JavaScript reads it. A string has no flags. */
-  regex?: RegExp | string;
+  regex?: RegExp | string | undefined;
   /** The answer follows this GBNF grammar, from its rule `root`. */
-  grammar?: string;
+  grammar?: string | undefined;
   /** The answer is exactly one of these texts. */
-  choices?: readonly string[];
+  choices?: readonly string[] | undefined;
 }
 
 function limit(name: string, length: number, max: number): void {

@@ -9,7 +9,7 @@ export interface Abortable {
   signal?: AbortSignal | undefined;
 }
 
-export interface Progress {
+export interface LoadProgress {
   phase: "download" | "load";
   loadedBytes: number;
   totalBytes: number;
@@ -20,7 +20,7 @@ export interface HubOptions extends Abortable {
    * Within a phase, `loadedBytes` never falls and ends at `totalBytes`. A download reports about ten times a second,
    * and not at all if every file is cached. If this throws, the call rejects with that error.
    */
-  onProgress?: ((progress: Progress) => void) | undefined;
+  onProgress?: ((progress: LoadProgress) => void) | undefined;
   /** An access token, for gated and private models. Default: HF_TOKEN, then the one saved by `hf auth login`. */
   token?: string | undefined;
   /** The cache's folder. Default: HF_HUB_CACHE, then $HF_HOME/hub, then ~/.cache/huggingface/hub. */
@@ -31,7 +31,7 @@ export interface HubOptions extends Abortable {
 
 export const hubRules = {
   signal: abortSignal,
-  onProgress: callback<(progress: Progress) => void>(),
+  onProgress: callback<(progress: LoadProgress) => void>(),
   token: checkToken,
   cacheDir: nonEmptyString,
   offline: boolean,

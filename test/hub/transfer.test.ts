@@ -5,7 +5,7 @@ import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { download, listModels, type Progress, resolveSource } from "../../lib/hub/index.js";
+import { download, type LoadProgress, listModels, resolveSource } from "../../lib/hub/index.js";
 import { failure, HALF, ID, MockHub, sendHalf, serve, sha256, WEIGHTS } from "./mock-hub.js";
 
 const RESUMED = [undefined, `bytes=${HALF}-`];
@@ -114,7 +114,7 @@ describe("progress and abort", () => {
       for (let at = 0; at < WEIGHTS.length; at += 5000) await sleep(3, response.write(WEIGHTS.subarray(at, at + 5000)));
       return response.end();
     });
-    const reports: Progress[] = [];
+    const reports: LoadProgress[] = [];
     const start = performance.now();
     await download(ID, { onProgress: (report) => reports.push(report) });
     const loaded = reports.map(({ loadedBytes }) => loadedBytes);
@@ -132,7 +132,7 @@ describe("progress and abort", () => {
   };
   test.each([
     ["at once", raise],
-    ["at the end", ({ loadedBytes, totalBytes }: Progress) => loadedBytes === totalBytes && raise()],
+    ["at the end", ({ loadedBytes, totalBytes }: LoadProgress) => loadedBytes === totalBytes && raise()],
     ["asynchronously", async () => raise()],
   ])("an onProgress that throws %s rejects the call", async (_, onProgress) => {
     await MockHub.start();
