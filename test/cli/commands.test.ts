@@ -9,7 +9,7 @@ test("--version", async () => {
   expect(await cli("--version")).toEqual({ code: 0, stdout: `${version}\n`, stderr: "" });
 });
 
-test.each(["run", "chat", "transcribe", "fit", "pull", "list", "remove"])(
+test.each(["run", "chat", "transcribe", "embed", "serve", "fit", "bench", "pull", "list", "remove", "doctor"])(
   "%s has help, and its flags are in the manual",
   async (name) => {
     expect((await cli("--help")).stdout).toContain(`\n  ${name} `);
