@@ -21,6 +21,6 @@ const { embeddings } = await embedMany({
   model: mlx.embeddingModel("sentence-transformers/all-MiniLM-L6-v2"),
   values: ["A hotel room in Lisbon", "Somewhere to sleep in Portugal"],
 });
-console.log("Similarity:", cosineSimilarity(...embeddings).toFixed(2));
+console.log("Similarity:", cosineSimilarity(embeddings[0], embeddings[1]).toFixed(2));
 
 await mlx.dispose();

@@ -1,7 +1,7 @@
 import { serve } from "mlx-inference/server";
 import OpenAI from "openai";
 
-const [source = "HuggingFaceTB/SmolLM2-135M-Instruct"] = process.argv.slice(2);
+const [source = "HuggingFaceTB/SmolLM2-360M-Instruct"] = process.argv.slice(2);
 const server = await serve({
   models: {
     chat: { source, quantize: 8 },

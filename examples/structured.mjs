@@ -1,13 +1,11 @@
 import { loadModel } from "mlx-inference";
 import { z } from "zod";
-import { withProgress } from "../dist/cli/progress-bar.js";
 
-const source = "HuggingFaceTB/SmolLM2-360M-Instruct";
+const [source = "HuggingFaceTB/SmolLM2-360M-Instruct"] = process.argv.slice(2);
 const note = "Maria Okafor, 34, moved to Lisbon on 2021-09-14. She loves her new job there.";
 
-console.error(source);
-const model = await withProgress((onProgress) => loadModel(source, { quantize: 8, onProgress }));
-console.log(`\n> ${note}\n`);
+const model = await loadModel(source, { quantize: 8 });
+console.log(`> ${note}\n`);
 
 const person = await model.generate(`${note}\n\nGive her name, age, city and the date of the move as JSON.`, {
   schema: z.object({
