@@ -20,8 +20,8 @@ add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno $<$<BOOL:${M
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  # Without these settings ccache passes over whatever uses a precompiled header.
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+  # Without these settings ccache passes over whatever uses a precompiled header, and shares nothing among clones.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${CMAKE_SOURCE_DIR}
     CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
 endif()
 
@@ -44,10 +44,10 @@ set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17)
 target_include_directories(xgrammar SYSTEM PUBLIC
   ${XGRAMMAR_ROOT}/include ${XGRAMMAR_ROOT}/3rdparty/dlpack/include ${XGRAMMAR_ROOT}/3rdparty/picojson)
 target_compile_definitions(xgrammar PRIVATE XGRAMMAR_LOG_CUSTOMIZE=1 XGRAMMAR_ENABLE_CPPTRACE=0)
-target_compile_options(xgrammar PRIVATE -w ${XGRAMMAR_OPTIONS})
+target_compile_options(xgrammar PRIVATE -w -ffile-prefix-map=${XGRAMMAR_ROOT}=xgrammar ${XGRAMMAR_OPTIONS})
 # Only the parts that run for each token and each entry of the vocabulary are worth optimising.
 set(xgrammar_cold ${xgrammar_sources})
-list(FILTER xgrammar_cold INCLUDE REGEX "/(converter_ext/.*|lark_converter|compiled_grammar|testing)\\.cc$")
+list(FILTER xgrammar_cold INCLUDE REGEX "/(converter_ext/.*|.*_converter|compiled_grammar|grammar_printer|testing)\\.cc$")
 set_source_files_properties(${xgrammar_cold} PROPERTIES COMPILE_OPTIONS -O0)
 
 add_library(cpu OBJECT)

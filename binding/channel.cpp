@@ -26,7 +26,7 @@ std::shared_ptr<Channel> Channel::open(Napi::Function receive) {
   };
   NAPI_THROW_IF_FAILED(
       env,
-      napi_create_threadsafe_function(env, receive, nullptr, Napi::String::New(env, "mlx-inference"), 0, 1,
+      napi_create_threadsafe_function(env, receive, receive, Napi::String::New(env, "mlx-inference"), 0, 1,
                                       new std::shared_ptr(channel), finalize, channel.get(), call, &channel->wake_),
       nullptr);
   channel->keep_alive(env, false);

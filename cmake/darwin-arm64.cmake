@@ -7,6 +7,8 @@ set(CMAKE_AR llvm-ar-19)
 set(CMAKE_RANLIB llvm-ranlib-19)
 set(CMAKE_STRIP llvm-strip-19)
 set(CMAKE_INSTALL_NAME_TOOL llvm-install-name-tool-19)
+# CMake looks up the version of macOS before it allows search paths, and finds none here.
+set(CMAKE_SHARED_LIBRARY_RUNTIME_CXX_FLAG "-Wl,-rpath,")
 set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES MACOS_SYSROOT)
 
 set(CMAKE_CXX_FLAGS_INIT "-nostdinc -isystem ${MACOS_SYSROOT}/c++ -isystem /usr/lib/llvm-19/include/c++/v1 \

@@ -15,6 +15,8 @@ struct Format {
   int bits = 0;           // Of one code. 0 means that the weights are floats.
   int group = 0;          // Codes that share a scale and a bias.
   Real real = Real::f32;  // The type of the floats, or of the scales and biases.
+  // 32 or 64 lets AVX2 sum so many products of 8-bit codes in 16 bits, by rounding the input more coarsely.
+  int coarse_span = 0;
 };
 
 // A matrix is cut into panels of 32 outputs, stored so that a product reads each panel from start to end.
@@ -132,8 +134,10 @@ struct Kernels {
   size_t (*encoded_bytes)(int depth, Format format);
   // Writes row `row` of a block of `rows`.
   void (*encode)(const float* x, int depth, Format format, int row, int rows, uint8_t* block);
-  // out[rows][32]. `input` is consecutive encoded blocks.
-  void (*multiply)(const Panel& panel, const void* input, int rows, float* out, uint8_t* scratch);
+  // out[rows][32], each row on top of `start`[32]. `input` is consecutive encoded blocks.
+  void (*multiply)(const Panel& panel, const void* input, int rows, const float* start, float* out, uint8_t* scratch);
+  // Copies the first columns of tile[rows][32] to rows that are `stride` apart, adding a residual unless it is null.
+  void (*store_tile)(const float* tile, int rows, int columns, const float* residual, float* out, size_t stride);
 
   // For a page of floats or codes, and for one of integers.
   void (*attend)(const Queries& queries, const Page& page, float* partials);

@@ -1,7 +1,6 @@
 #include "cpu/product.h"
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "base/block.h"
@@ -19,18 +18,6 @@ struct Encoding {
   size_t row_bytes;
   size_t offset;
 };
-
-inline __attribute__((always_inline)) void store_tile(float (*tile)[kPanel], int rows, int columns,
-                                                      const float* __restrict residual, float* __restrict out,
-                                                      size_t stride) {
-  for (int row = 0; row < rows; ++row) {
-    if (residual) {
-      for (int i = 0; i < columns; ++i) out[row * stride + i] = tile[row][i] + residual[row * stride + i];
-    } else {
-      std::memcpy(out + row * stride, tile[row], columns * sizeof(float));
-    }
-  }
-}
 
 class ProductRun {
  public:
@@ -104,10 +91,7 @@ class ProductRun {
       }
     }
 
-    const int columns = columns_of(projection, panel);
-    // With a constant width, the usual case needs no loop or call for each row.
-    columns == kPanel ? store_tile(tile, rows, kPanel, residual, projection.out + at, outputs)
-                      : store_tile(tile, rows, columns, residual, projection.out + at, outputs);
+    kernels_.store_tile(tile[0], rows, columns_of(projection, panel), residual, projection.out + at, outputs);
   }
 
  private:
@@ -123,13 +107,9 @@ class ProductRun {
     const Projection& projection = product_.projections[index];
     alignas(64) uint8_t scratch[kProductScratch];
     const uint8_t* input = input_at(encodings_[encoding_of_[index]], first);
-    kernels_.multiply(projection.matrix.panel(panel), input, rows, tile[0], scratch);
-    if (!projection.bias) return;
     float bias[kPanel] = {};
-    std::copy_n(projection.bias + panel * kPanel, columns_of(projection, panel), bias);
-    for (int row = 0; row < rows; ++row) {
-      for (int i = 0; i < kPanel; ++i) tile[row][i] += bias[i];
-    }
+    if (projection.bias) std::copy_n(projection.bias + panel * kPanel, columns_of(projection, panel), bias);
+    kernels_.multiply(projection.matrix.panel(panel), input, rows, bias, tile[0], scratch);
   }
 
   const Kernels& kernels_;

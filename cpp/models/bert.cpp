@@ -64,7 +64,7 @@ class Bert : public Encoder {
       types_ = loader.matrix("model.embeddings.token_type_embeddings", config["type_vocab_size"].size_or(2, kMaxWidth),
                              hidden, {.exact = true});
     }
-    for (int i = 0; i < sizes_.layers; ++i) add_block(join("model.encoder.layer.", i), mpnet, loader);
+    for (int i = 0; i < sizes_.layers; ++i) add_block(join("model.encoder.layer.", i), mpnet, task, loader);
     if (!task.pooling) {
       const bool bert = family == BertFamily::bert;
       head_ = {loader.linear(bert ? "model.pooler.dense" : "classifier.dense", hidden, hidden, true, {.exact = true}),
@@ -118,17 +118,19 @@ class Bert : public Encoder {
     ops::Norm output_norm;
   };
 
-  void add_block(const std::string& path, bool mpnet, weights::Loader& loader) {
+  void add_block(const std::string& path, bool mpnet, const EncoderTask& task, weights::Loader& loader) {
     const int hidden = sizes_.hidden;
-    const auto square = [&](const char* bert_name, const char* mpnet_name) {
-      return loader.linear(path + ".attention." + (mpnet ? mpnet_name : bert_name), hidden, hidden, true);
+    const weights::Usage before = task.before_attention(), after = task.after_attention();
+    const auto square = [&](const char* bert_name, const char* mpnet_name, const weights::Usage& usage) {
+      return loader.linear(path + ".attention." + (mpnet ? mpnet_name : bert_name), hidden, hidden, true, usage);
     };
     blocks_.push_back(
-        {{square("self.query", "attn.q"), square("self.key", "attn.k"), square("self.value", "attn.v")},
-         square("output.dense", "attn.o"),
+        {{square("self.query", "attn.q", before), square("self.key", "attn.k", before),
+          square("self.value", "attn.v", before)},
+         square("output.dense", "attn.o", after),
          loader.layer_norm(path + (mpnet ? ".attention.LayerNorm" : ".attention.output.LayerNorm"), hidden, eps_),
-         loader.linear(path + ".intermediate.dense", sizes_.intermediate, hidden, true),
-         loader.linear(path + ".output.dense", hidden, sizes_.intermediate, true),
+         loader.linear(path + ".intermediate.dense", sizes_.intermediate, hidden, true, after),
+         loader.linear(path + ".output.dense", hidden, sizes_.intermediate, true, after),
          loader.layer_norm(path + ".output.LayerNorm", hidden, eps_)});
   }
 

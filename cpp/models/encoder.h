@@ -13,6 +13,11 @@ struct EncoderTask {
   std::optional<Pooling> pooling;
   // The tokens whose logits are wanted of a language model.
   std::vector<uint32_t> label_tokens = {};
+
+  // A BERT's activations are mostly small beside their outliers, so coarse inputs hardly move an embedding. The scores
+  // of attention magnify errors, and a reranker's result is one number.
+  weights::Usage before_attention() const { return {.coarse_span = pooling ? 32 : 0}; }
+  weights::Usage after_attention() const { return {.coarse_span = pooling ? 64 : 0}; }
 };
 
 struct TextBatch {

@@ -46,15 +46,17 @@ class ModernBert : public Encoder {
     const int hidden = sizes_.hidden, inner = sizes_.intermediate;
     const bool attention_bias = config["attention_bias"].boolean_or(false),
                mlp_bias = config["mlp_bias"].boolean_or(false);
+    const weights::Usage before = task.before_attention(), after = task.after_attention();
     words_ = loader.matrix("model.embeddings.tok_embeddings", sizes_.vocab, hidden, {.sensitive = true});
     for (int i = 0; i < sizes_.layers; ++i) {
       const std::string path = join("model.layers.", i);
-      blocks_.push_back(
-          {is_local(config, i), i ? std::optional(norm(config, path + ".attn_norm", loader)) : std::nullopt,
-           loader.fused_linears(path + ".attn.Wqkv", 3, hidden, hidden, attention_bias),
-           loader.linear(path + ".attn.Wo", hidden, hidden, attention_bias), norm(config, path + ".mlp_norm", loader),
-           loader.fused_linears(path + ".mlp.Wi", 2, inner, hidden, mlp_bias),
-           loader.linear(path + ".mlp.Wo", hidden, inner, mlp_bias)});
+      blocks_.push_back({is_local(config, i),
+                         i ? std::optional(norm(config, path + ".attn_norm", loader)) : std::nullopt,
+                         loader.fused_linears(path + ".attn.Wqkv", 3, hidden, hidden, attention_bias, before),
+                         loader.linear(path + ".attn.Wo", hidden, hidden, attention_bias, after),
+                         norm(config, path + ".mlp_norm", loader),
+                         loader.fused_linears(path + ".mlp.Wi", 2, inner, hidden, mlp_bias, after),
+                         loader.linear(path + ".mlp.Wo", hidden, inner, mlp_bias, after)});
     }
     if (!task.pooling) {
       head_ = {

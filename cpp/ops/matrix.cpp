@@ -29,7 +29,7 @@ mx::array to_device(const Backend& backend, const mx::array& host) {
 Matrix::Matrix(const Backend& backend, int outputs, int inputs, Format stored, int bits, int group)
     : backend_(backend), packed_{outputs, inputs, stored} {
   // A GPU computes in the type of the scales, so there they must be that of the activations.
-  if (bits) packed_.format = {bits, group, backend.is_gpu() ? *real_of(backend.dtype) : Real::f16};
+  if (bits) packed_.format = {bits, group, backend.is_gpu() ? *real_of(backend.dtype) : Real::f16, stored.coarse_span};
 }
 
 size_t Matrix::bytes() const {
@@ -54,7 +54,7 @@ void Matrix::place(const std::vector<Matrix*>& matrices) {
 void Matrix::begin_fill() {
   if (!backend_.plain) return;
   backend_.require_memory(2 * bytes(), "Loading a weight", "Dispose of other models, or use a smaller one.");
-  const auto [bits, group, real] = format();
+  const auto [bits, group, real, coarse_span] = format();
   if (bits) {
     arrays_ = {allocate({outputs(), inputs() * bits / 32}, mx::uint32),
                allocate({outputs(), inputs() / group}, dtype_of(real)),

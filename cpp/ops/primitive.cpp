@@ -3,14 +3,23 @@
 #include <mlx/backend/cpu/encoder.h>
 #include <mlx/primitives.h>
 
+#include <bit>
+
+#include "base/math.h"
+
 namespace mi::ops {
 namespace {
+
+constexpr size_t kLine = 64;
 
 mx::allocator::Data allocate_bytes(size_t bytes) {
   mx::allocator::Data data = mx::allocator::malloc(bytes);
   if (bytes && !data.buffer().ptr()) throw std::bad_alloc();
   return data;
 }
+
+// MLX reuses a freed buffer only for nearly the same size, and a new one costs a page fault for every 4 KB.
+size_t size_class(size_t bytes) { return round_up(bytes, std::max<size_t>(1, std::bit_floor(bytes) / 4)); }
 
 class CpuKernel : public mx::Primitive {
  public:
@@ -25,7 +34,10 @@ class CpuKernel : public mx::Primitive {
     std::vector<std::shared_ptr<const void>> held;
     for (const mx::array& input : inputs) buffers.inputs.push_back(input.data<void>());
     for (mx::array& output : outputs) {
-      output.set_data(allocate_bytes(output.nbytes()));
+      // MLX aligns a buffer to 8 bytes only, so that many of a kernel's loads and stores would straddle two lines.
+      output.set_data(allocate_bytes(size_class(output.nbytes()) + kLine));
+      const size_t skipped = -reinterpret_cast<uintptr_t>(output.data<void>()) % kLine / output.itemsize();
+      output.copy_shared_buffer(output, output.strides(), output.flags(), output.size(), skipped);
       buffers.outputs.push_back(output.data<void>());
       held.push_back(output.data_shared_ptr());
     }

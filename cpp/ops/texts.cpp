@@ -40,10 +40,8 @@ mx::array PackedTexts::attend_plainly(const mx::array& q, const mx::array& k, co
   const int tokens = q.shape(0), dim = pattern.dim;
   const auto rotated = [&](const mx::array& x, const Norm* norm) {
     const mx::array heads = split_heads(x, dim, norm);
-    if (!pattern.rope) return heads;
-    // Stock RoPE takes an offset for each sequence, so each token goes as a sequence of its own.
-    const mx::array offsets = mx::astype(array_of(positions_), mx::int32), apart = mx::swapaxes(heads, 0, 2);
-    return mx::swapaxes(mx::fast::rope(apart, dim, false, std::nullopt, 1, offsets, pattern.rope->periods), 0, 2);
+    // Scores depend only on how far apart two tokens are, so the positions can run on from one text to the next.
+    return pattern.rope ? mx::fast::rope(heads, dim, false, std::nullopt, 1, 0, pattern.rope->periods) : heads;
   };
   const auto& norms = pattern.norms;
   const mx::array queries = rotated(q, norms ? &norms->queries : nullptr);

@@ -133,6 +133,7 @@ Loader::Stored Loader::take_matrix(const std::string& path, const mx::Shape& row
 
 std::shared_ptr<const ops::Matrix> Loader::place(const std::string& path, Stored stored, int outputs, int inputs,
                                                  const Usage& usage) {
+  stored.format.coarse_span = usage.coarse_span;
   const Precision target =
       stored.format.bits || usage.exact ? Precision() : precision_for(quantize_, inputs, usage.sensitive);
   const auto matrix =
@@ -156,7 +157,8 @@ std::shared_ptr<const ops::Matrix> Loader::stack(const std::string& path, int co
   return place(path, std::move(stored), count * outputs, inputs, usage);
 }
 
-std::vector<ops::Linear> Loader::fused_linears(const std::string& path, int count, int outputs, int inputs, bool bias) {
+std::vector<ops::Linear> Loader::fused_linears(const std::string& path, int count, int outputs, int inputs, bool bias,
+                                               const Usage& usage) {
   const Stored whole = take_matrix(path, {count * outputs}, inputs);
   const auto biases = bias ? mx::split(array(path + ".bias", {count * outputs}), count) : std::vector<mx::array>();
   mx::eval(biases);
@@ -165,7 +167,7 @@ std::vector<ops::Linear> Loader::fused_linears(const std::string& path, int coun
     Stored own = whole;
     for (StoredTensor& part : own.parts) part.offset += i * (part.bytes /= count);
     layers.push_back(
-        {place(path, std::move(own), outputs, inputs, {}), bias ? std::optional(biases[i]) : std::nullopt});
+        {place(path, std::move(own), outputs, inputs, usage), bias ? std::optional(biases[i]) : std::nullopt});
   }
   return layers;
 }

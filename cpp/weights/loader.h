@@ -18,6 +18,8 @@ struct Usage {
   std::vector<std::string> fed_by = {};
   // It is too small to be worth any error.
   bool exact = false;
+  // As in cpu::Format.
+  int coarse_span = 0;
 };
 
 // Hands a model its weights by module path, such as "model.layers.0.mlp.up_proj". While the model is built, each is
@@ -39,7 +41,8 @@ class Loader {
   std::shared_ptr<const ops::Matrix> matrix(const std::string& path, int outputs, int inputs, const Usage& usage = {});
   ops::Linear linear(const std::string& path, int outputs, int inputs, bool bias, const Usage& usage = {});
   // `count` layers that are stored as one, each below the last.
-  std::vector<ops::Linear> fused_linears(const std::string& path, int count, int outputs, int inputs, bool bias);
+  std::vector<ops::Linear> fused_linears(const std::string& path, int count, int outputs, int inputs, bool bias,
+                                         const Usage& usage);
   // `count` matrices that are stored as one tensor of three axes, as one matrix of `count * outputs` rows.
   std::shared_ptr<const ops::Matrix> stack(const std::string& path, int count, int outputs, int inputs,
                                            const Usage& usage);

@@ -97,6 +97,32 @@ TEST("linear: rounding the input to int8 costs no more than it must") {
   }
 }
 
+TEST("linear: coarse inputs never overflow, and cost what their range says") {
+  std::mt19937 random(6);
+  const int depth = 640;
+  // Row 0 has the top code where the first input is positive and code 0 elsewhere, and row 1 the opposite.
+  const mx::array x =
+      mx::concatenate({mx::sign(random_values(random, {1, depth})), random_values(random, {40, depth})}, 0);
+  const mx::array aligned = ops::rows_of(x, 0, 1) / std::sqrt(float(depth));
+  const mx::array others = random_values(random, {43, depth}, 1 / std::sqrt(float(depth)));
+  for (const int span : {32, 64}) {
+    StoredMatrix stored(mx::concatenate({aligned, -aligned, others}, 0), {8, 64, Real::f32, span});
+    const auto expected = project(twin(), stored.load(twin()), x);
+    for (const auto& backend : kernel_backends()) {
+      const auto actual = project(backend, stored.load(backend), x);
+      // Span / 2 values share 255 steps, less the room for rounding. This is a step if they all have the size 1.
+      const double step = (span / 2.0) / (255 - span / 4);
+      for (const int output : {0, 1})
+        CHECK(std::abs(actual[output] / expected[output] - 1) < step / 2, name_of(backend));
+      // Normal values have a mean size of 0.8, and that of a span's larger half is about a tenth more.
+      const double error = relative_error({actual.begin() + 45, actual.end()}, {expected.begin() + 45, expected.end()});
+      CHECK(error < step / std::sqrt(12), name_of(backend), ' ', span, ' ', error);
+      const auto alone = project(backend, stored.load(backend), ops::rows_of(x, 0, 1));
+      CHECK(std::equal(alone.begin(), alone.end(), actual.begin()), name_of(backend), ' ', span);
+    }
+  }
+}
+
 TEST("linear: the layer norm and GELU match their twins, far into the tails") {
   std::mt19937 random(4);
   const int depth = 45;

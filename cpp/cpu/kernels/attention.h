@@ -30,7 +30,8 @@ void attend(const Queries& queries, const Page& page, float* partials) {
   const auto& [dim, padded, integers, keys, values, bytes] = *page.layout;
   const size_t stride = padded + kPartialExtra;
   const int positions = positions_seen(queries), rows = queries.rows;
-  alignas(64) float scores[kRowBlock][kPage], unpacked[kUnpackedDepth * kPanel];
+  constexpr int kStride = kPage + kLanes;
+  alignas(64) float scores[kRowBlock][kStride], unpacked[kUnpackedDepth * kPanel];
   const auto multiply = [&](const Panels& panels, FloatOperands op) {
     if (!panels.bits)
       return with_one_of<Real::f16, Real::f32>(panels.real,
@@ -44,15 +45,18 @@ void attend(const Queries& queries, const Page& page, float* partials) {
     const size_t at = panel * keys.panel_bytes;
     const uint8_t* ahead = page.data + values.at + at;
     if (keys.bits) (keys.bits == 8 ? unpack_keys<8> : unpack_keys<4>)(page, panel, ahead, unpacked);
-    multiply(keys, {queries.values, size_t(padded), page.data + at, dim, &scores[0][first], kPage, false, ahead});
+    multiply(keys, {queries.values, size_t(padded), page.data + at, dim, &scores[0][first], kStride, false, ahead});
   }
   for (int r = 0; r < rows; ++r) {
     const int visible = queries.visible[r];
     float* summary = partials + r * stride + padded;
     hide_masked(queries, r, scores[r]);
-    summary[0] = max(scores[r], visible);
-    summary[1] = exp_sum(scores[r], summary[0], 1, visible, scores[r]);
-    for (int i = visible; i < positions; ++i) scores[r][i] = 0;
+    // Whole vectors, since a part of one is read and written a lane at a time.
+    const int whole = (visible + kLanes - 1) / kLanes * kLanes;
+    store(scores[r] + visible, splat(-kInfinity));
+    summary[0] = max(scores[r], whole);
+    summary[1] = exp_sum(scores[r], summary[0], 1, whole, scores[r]);
+    for (int i = whole; i < positions; ++i) scores[r][i] = 0;
   }
   const uint8_t* next = page.next ? page.next : page.data;
   if (keys.bits) {
@@ -64,8 +68,8 @@ void attend(const Queries& queries, const Page& page, float* partials) {
     if (values.bits)
       with_one_of<8, 4, 3>(values.bits,
                            [&](auto b) { unpack_values<b.value>(page, panel, positions, next + at, unpacked); });
-    multiply(values,
-             {&scores[0][0], kPage, page.data + values.at + at, positions, partials + first, stride, false, next + at});
+    multiply(values, {&scores[0][0], kStride, page.data + values.at + at, positions, partials + first, stride, false,
+                      next + at});
   }
 }
 

@@ -35,7 +35,8 @@ void encode_query(float* query, int padded) {
   auto* codes = reinterpret_cast<uint8_t*>(query);
   Ints sums{};
   const float scale = round_head<Dot<false>::kPaired>(query, padded, codes, sums);
-  store(codes + padded, SpanInfo{scale * kLog2E, 0, Dot<false>::start(int32_t(sum_of((Words)sums)), 0), 0});
+  store(codes + padded,
+        SpanInfo{scale * kLog2E, 0, Dot<false>::start(int32_t(kCentre<false> * sum_of((Words)sums)), 0), 0});
 }
 
 void store_codes(const float* key, const float* value, int padded, int slot, uint8_t* page) {

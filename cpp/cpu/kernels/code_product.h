@@ -12,7 +12,15 @@ namespace {
 // Codes of up to this many bits take a faster path on AVX2, whose input is encoded differently.
 constexpr int kNarrowBits = 4;
 
-MI_INLINE int span_of(Format format) { return lesser(format.group, kMaxSpan); }
+MI_INLINE bool is_paired(Format format) { return Dot<false>::kPaired && format.bits == 8; }
+// 8-bit codes can take that path too, if the values that share a 16-bit sum add up to 255 at most, signs aside.
+MI_INLINE bool is_bounded(Format format) { return is_paired(format) && format.coarse_span; }
+MI_INLINE bool is_narrow(Format format) { return format.bits <= kNarrowBits || is_bounded(format); }
+MI_INLINE int centre_of(Format format) { return format.bits <= kNarrowBits ? kCentre<true> : kCentre<false>; }
+
+MI_INLINE int span_of(Format format) {
+  return lesser(format.group, is_bounded(format) ? format.coarse_span : kMaxSpan);
+}
 MI_INLINE size_t span_bytes(int span, int rows) { return rows * (span + sizeof(SpanInfo)); }
 
 // As integers, whose comparison ranks NaN highest and so passes it on to the scale. If `Paired`, they are raised so
@@ -25,13 +33,27 @@ MI_INLINE Ints magnitudes(Floats x) {
   return greater(own, (Ints)((x + (Floats)((Pairs)x >> 32)) * (127.0f / 128)) & 0x7FFFFFFF);
 }
 
-template <int Span, bool Paired>
-MI_INLINE SpanInfo encode_span(const float* x, bool narrow, uint8_t* steps, size_t stride) {
+// The sums of the lanes that become bytes 0-1 of a step, and of those that become bytes 2-3, are in lanes 0 and 2.
+template <class Vector>
+MI_INLINE auto sum_halves(Vector v) {
+  const auto four = fold_to_four(v, [](auto a, auto b) { return a + b; });
+  return four + __builtin_shufflevector(four, four, 1, 0, 3, 2);
+}
+
+template <int Span, bool Paired, bool Bounded>
+MI_INLINE SpanInfo encode_span(const float* x, Format format, uint8_t* steps, size_t stride) {
   constexpr int Vectors = Span / kLanes;
   Ints largest{};
   MI_UNROLL for (int v = 0; v < Vectors; ++v) largest =
       greater(largest, magnitudes<Paired>(load<Floats>(x + v * kLanes)));
-  const float top = ((Floats)splat(max_of(largest)))[0];
+  float top = ((Floats)splat(max_of(largest)))[0];
+  if constexpr (Bounded) {
+    Floats sizes{};
+    MI_UNROLL for (int v = 0; v < Vectors; ++v) sizes += (Floats)magnitudes<false>(load<Floats>(x + v * kLanes));
+    const auto halves = sum_halves(sizes);
+    // Rounding may add a half to each of the Span / 2 values.
+    top = greater(greater(halves[0], halves[2]) * (127.0f / (255 - Span / 4)), top);
+  }
   const float inverse = top > 1e-30f ? 127 / top : 0;
 
   Ints rounded[kMaxSpan / kLanes] = {}, sums{};
@@ -44,21 +66,22 @@ MI_INLINE SpanInfo encode_span(const float* x, bool narrow, uint8_t* steps, size
   MI_UNROLL for (int step = 0; step < Span / 4; ++step) __builtin_memcpy(steps + step * stride, bytes + 4 * step, 4);
   if (!(top < kInfinity)) return {top - top, 0, 0, 0};
 
-  int even = 0, odd = 0;
-  MI_UNROLL for (int lane = 0; lane < kLanes; ++lane)(lane & 2 ? odd : even) += sums[lane];
+  const auto halves = sum_halves(sums);
+  const int even = halves[0], odd = halves[2], centre = centre_of(format);
   const float scale = top / 127;
-  return {scale, scale * float(even + odd), narrow ? Dot<true>::start(even, odd) : Dot<false>::start(even, odd), 0};
+  return {scale, scale * float(even + odd),
+          is_narrow(format) ? Dot<true>::start(centre * even, centre * odd)
+                            : Dot<false>::start(centre * even, centre * odd),
+          0};
 }
-
-MI_INLINE bool is_paired(Format format) { return Dot<false>::kPaired && format.bits == 8; }
 
 void encode_codes(const float* x, int depth, Format format, int row, int rows, uint8_t* block) {
   with_one_of<kMaxSpan, kRun>(span_of(format), [&](auto span) {
     for (int k = 0; k < depth; k += span.value, block += span_bytes(span.value, rows)) {
       uint8_t* steps = block + 4 * row;
-      const SpanInfo info = is_paired(format)
-                                ? encode_span<span.value, true>(x + k, false, steps, 4 * rows)
-                                : encode_span<span.value, false>(x + k, format.bits <= kNarrowBits, steps, 4 * rows);
+      const SpanInfo info = is_bounded(format)  ? encode_span<span.value, true, true>(x + k, format, steps, 4 * rows)
+                            : is_paired(format) ? encode_span<span.value, true, false>(x + k, format, steps, 4 * rows)
+                                                : encode_span<span.value, false, false>(x + k, format, steps, 4 * rows);
       store(block + rows * span.value + row * sizeof info, info);
     }
   });
@@ -71,10 +94,10 @@ void encode_codes(const float* x, int depth, Format format, int row, int rows, u
 #define MI_SEPARATE_VARIABLES __attribute__((optimize("no-tree-coalesce-vars", "fp-contract=off")))
 #endif
 
-// Adds to out[Rows][32]. `Bits` is the width in memory; `Narrow` is that of the codes before any unpacking.
+// Adds to out[Rows][32]. `Bits` is the width in memory; `Narrow` and `centre` go by the codes before any unpacking.
 template <int Bits, bool Narrow, int Rows, bool Prefetch>
-__attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const Panel& panel, const uint8_t* input,
-                                                                         float* out) {
+__attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const Panel& panel, float centre,
+                                                                         const uint8_t* input, float* out) {
   using D = Dot<Narrow>;
   constexpr int Vectors = vectors_for(Rows, D::kVectors);
   // Steps in the inner loop, which must take whole words. Much longer code falls out of the processor's cache of
@@ -128,11 +151,11 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const P
         const int at = column + v * kLanes;
         const Floats scale = load_real(format.real, header + at * width);
         const Floats bias = load_real(format.real, header + (kPanel + at) * width);
-        const Floats centre = fma(scale, splat(float(kCentre<Narrow>)), bias);
+        const Floats middle = fma(scale, splat(centre), bias);
         MI_UNROLL for (int r = 0; r < Rows; ++r) {
           float* total = out + r * kPanel + at;
           const Floats sum = fma(to_floats(D::finish(sums[r][v])), scale * info[r].scale, load<Floats>(total));
-          store(total, fma(centre, splat(info[r].sum), sum));
+          store(total, fma(middle, splat(info[r].sum), sum));
         }
         forget_memory();
       }
@@ -142,18 +165,17 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const P
   }
 }
 
-template <int Bits>
+template <int Bits, bool Narrow>
 void multiply_codes(const Panel& panel, const uint8_t* input, int rows, float* out, uint8_t* scratch) {
-  constexpr bool Narrow = Bits <= kNarrowBits;
-  __builtin_memset(out, 0, sizeof(float) * rows * kPanel);
   const Format format = panel.format;
   const int span = span_of(format);
+  const auto centre = float(centre_of(format));
   const size_t row_bytes = panel.depth / span * span_bytes(span, 1);
   // A few blocks do not pay for unpacking, least of all if the codes are one plane. The first brings the panel in.
   if (rows <= (Bits == widest_plane(Bits) ? 6 : 2) * kRowBlock) {
     for (int row = 0; row < rows; row += kRowBlock) {
       with_rows(lesser(kRowBlock, rows - row), [&](auto n) {
-        multiply_code_block<Bits, Narrow, n.value, true>(panel, input + row * row_bytes, out + row * kPanel);
+        multiply_code_block<Bits, Narrow, n.value, true>(panel, centre, input + row * row_bytes, out + row * kPanel);
       });
     }
     return;
@@ -167,7 +189,7 @@ void multiply_codes(const Panel& panel, const uint8_t* input, int rows, float* o
       prefetch_share(next, kCodeChunk / format.group * group_bytes(format), row, rows);
       with_rows(lesser(kRowBlock, rows - row), [&](auto n) {
         const uint8_t* values = input + row * row_bytes + k / span * span_bytes(span, n.value);
-        multiply_code_block<8, Narrow, n.value, false>(chunk, values, out + row * kPanel);
+        multiply_code_block<8, Narrow, n.value, false>(chunk, centre, values, out + row * kPanel);
       });
     }
   }

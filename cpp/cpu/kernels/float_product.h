@@ -70,7 +70,7 @@ void multiply_floats(const Panel& panel, const float* input, int rows, float* ou
     const size_t count = lesser<size_t>(kFloatChunk, depth - k);
     const uint8_t* chunk = panel.data + k * input_bytes;
     if (rows <= kRowBlock) {
-      const FloatOperands op{input + k * rows, count, chunk, int(count), out, kPanel, k > 0, chunk + kPrefetchBytes};
+      const FloatOperands op{input + k * rows, count, chunk, int(count), out, kPanel, true, chunk + kPrefetchBytes};
       with_real(real, [&](auto r) { multiply_float_rows<r.value, true>(rows, op); });
       continue;
     }
@@ -80,7 +80,7 @@ void multiply_floats(const Panel& panel, const float* input, int rows, float* ou
       const int block = lesser(kRowBlock, rows - row);
       const float* x = input + row * depth + k * block;
       multiply_float_rows<Real::f32, false>(block,
-                                            {x, count, scratch, int(count), out + row * kPanel, kPanel, k > 0, x});
+                                            {x, count, scratch, int(count), out + row * kPanel, kPanel, true, x});
     }
   }
 }

@@ -73,6 +73,10 @@ void gather(const Panel& panel, int column, float* out) {
   const auto real_at = [&](const uint8_t* reals, size_t index) {
     return load_real(format.real, reals + index / kLanes * kLanes * width)[index % kLanes];
   };
+  if (format.bits == 0 && format.real == Real::f32) {
+    for (size_t k = 0; k < size_t(panel.depth); ++k) out[k] = load<float>(panel.data + (k * kPanel + column) * width);
+    return;
+  }
   if (format.bits == 0) {
     for (size_t k = 0; k < size_t(panel.depth); ++k) out[k] = real_at(panel.data, k * kPanel + column);
     return;

@@ -9,7 +9,7 @@
 namespace mi::cpu {
 namespace {
 
-int encoding_of(Format format) { return span_of(format) + 2 * is_paired(format) + (format.bits <= kNarrowBits); }
+int encoding_of(Format format) { return span_of(format) + 2 * is_paired(format) + is_narrow(format); }
 
 size_t encoded_bytes(int depth, Format format) {
   return format.bits ? depth / span_of(format) * span_bytes(span_of(format), 1) : depth * sizeof(float);
@@ -20,11 +20,30 @@ void encode(const float* x, int depth, Format format, int row, int rows, uint8_t
   encode_codes(x, depth, format, row, rows, block);
 }
 
-void multiply(const Panel& panel, const void* input, int rows, float* out, uint8_t* scratch) {
+void multiply(const Panel& panel, const void* input, int rows, const float* start, float* out, uint8_t* scratch) {
+  Floats first[kPanelVectors];
+  MI_UNROLL for (int v = 0; v < kPanelVectors; ++v) first[v] = load<Floats>(start + v * kLanes);
+  for (int row = 0; row < rows; ++row) {
+    MI_UNROLL for (int v = 0; v < kPanelVectors; ++v) store(out + row * kPanel + v * kLanes, first[v]);
+  }
   if (panel.format.bits == 0) return multiply_floats(panel, static_cast<const float*>(input), rows, out, scratch);
   with_bits(panel.format.bits, [&](auto bits) {
-    multiply_codes<bits.value>(panel, static_cast<const uint8_t*>(input), rows, out, scratch);
+    constexpr bool narrow = bits.value <= kNarrowBits, may_be = narrow || (bits.value == 8 && Dot<false>::kPaired);
+    (is_narrow(panel.format)
+         ? multiply_codes<bits.value, may_be>
+         : multiply_codes<bits.value, narrow>)(panel, static_cast<const uint8_t*>(input), rows, out, scratch);
   });
+}
+
+void store_tile(const float* tile, int rows, int columns, const float* residual, float* out, size_t stride) {
+  for (size_t row = 0; row < size_t(rows); ++row, tile += kPanel) {
+    const size_t at = row * stride;
+    for (int i = 0; i < kPanel; i += 16) __builtin_prefetch(out + at + 4 * stride + i, 1, 3);
+    MI_UNROLL for (int i = 0; i < kPanel; i += kLanes) {
+      const Floats value = load<Floats>(tile + i);
+      store_some(out + at + i, columns - i, residual ? value + load_some(residual + at + i, columns - i, 0) : value);
+    }
+  }
 }
 
 }  // namespace
@@ -45,6 +64,7 @@ const Kernels MI_KERNELS = {
     .encoded_bytes = encoded_bytes,
     .encode = encode,
     .multiply = multiply,
+    .store_tile = store_tile,
     .attend = attend,
     .attend_codes = attend_codes,
     .encode_query = encode_query,

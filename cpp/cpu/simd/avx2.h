@@ -36,7 +36,7 @@ template <>
 struct Dot<true> {
   static constexpr int kVectors = 2;
   static MI_INLINE int32_t start(int even, int odd) {
-    return static_cast<int32_t>(uint32_t(-8 * odd) << 16 | uint16_t(-8 * even));
+    return static_cast<int32_t>(uint32_t(-odd) << 16 | uint16_t(-even));
   }
   static MI_INLINE Words prepare(Words codes) { return codes; }
   static MI_INLINE Ints add(Ints sum, Words codes, Ints values) {
@@ -58,7 +58,7 @@ template <>
 struct Dot<false> {
   static constexpr int kVectors = 1;
   static constexpr bool kPaired = true;
-  static MI_INLINE int32_t start(int even, int odd) { return -kCentre<false> * (even + odd); }
+  static MI_INLINE int32_t start(int even, int odd) { return -(even + odd); }
   static MI_INLINE Words prepare(Words codes) { return codes; }
   static MI_INLINE Ints add(Ints sum, Words codes, Ints values) { return add_products(sum, codes, values); }
   static MI_INLINE Ints finish(Ints sum) { return sum; }

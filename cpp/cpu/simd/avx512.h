@@ -30,7 +30,7 @@ template <bool Narrow>
 struct Dot {
   static constexpr int kVectors = 2;
   static constexpr bool kPaired = false;
-  static MI_INLINE int32_t start(int even, int odd) { return -kCentre<Narrow> * (even + odd); }
+  static MI_INLINE int32_t start(int even, int odd) { return -(even + odd); }
   static MI_INLINE Words prepare(Words codes) { return codes; }
   static MI_INLINE Ints add(Ints sum, Words codes, Ints values) {
     // As an intrinsic, GCC copies the accumulator before and after each use.

@@ -30,7 +30,7 @@ template <bool Narrow>
 struct Dot {
   static constexpr int kVectors = 4;
   static constexpr bool kPaired = false;
-  static MI_INLINE int32_t start(int even, int odd) { return Narrow ? -kCentre<Narrow> * (even + odd) : 0; }
+  static MI_INLINE int32_t start(int even, int odd) { return Narrow ? -(even + odd) : 0; }
   static MI_INLINE Words prepare(Words codes) { return Narrow ? codes : codes ^ 0x80808080; }
   static MI_INLINE Ints add(Ints sum, Words codes, Ints values) {
     return (Ints)vdotq_s32((int32x4_t)sum, (int8x16_t)codes, (int8x16_t)values);

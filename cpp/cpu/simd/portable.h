@@ -47,7 +47,7 @@ struct Dot {
 
   static constexpr int kVectors = 1;
   static constexpr bool kPaired = false;
-  static MI_INLINE int32_t start(int even, int odd) { return -kCentre<Narrow> * (even + odd); }
+  static MI_INLINE int32_t start(int even, int odd) { return -(even + odd); }
   static MI_INLINE Words prepare(Words codes) { return codes; }
   static MI_INLINE Ints add_pairs(Shorts x) { return ((Ints)((Words)x << 16) >> 16) + ((Ints)x >> 16); }
   static MI_INLINE Ints add(Ints sum, Words codes, Ints values) {

@@ -4,10 +4,11 @@
 // adds fma, float16 conversion, rounding, a lookup among eight floats, and the integer dot product:
 //
 //   Dot<Narrow>::kVectors         vectors of outputs to hold for a full block of rows
-//   Dot<Narrow>::start(even, odd) SpanInfo::start, from the sums of bytes 0-1 and of bytes 2-3 of a span's steps
+//   Dot<Narrow>::start(even, odd) SpanInfo::start, from the sums of bytes 0-1 and of bytes 2-3 of a span's steps,
+//                                 each times the centre of the codes
 //   Dot<Narrow>::prepare(codes)   one step of unsigned codes, made ready for several rows
 //   Dot<Narrow>::add(sum, prepared, values)
-//   Dot<Narrow>::finish(sum)      the sum of (code - kCentre<Narrow>) * value over a span
+//   Dot<Narrow>::finish(sum)      the sum of (code - centre) * value over a span
 //   Dot<false>::kPaired           whether, for 8-bit codes, bytes 0-1 and bytes 2-3 of the values must each sum to ±128
 //   at most add_products(sum, small, values)  adds the products of four bytes from 0 to 127 with four signed ones
 //
@@ -100,9 +101,9 @@ MI_INLINE void store_some(float* to, int count, Floats value) {
   for (int i = 0; i < count; ++i) to[i] = value[i];
 }
 
-// Combines the lanes pairwise, in an order that is always the same.
+// These two combine the lanes pairwise, in an order that is always the same.
 template <class Vector, class Combine>
-MI_INLINE auto reduce(Vector v, Combine combine) {
+MI_INLINE auto fold_to_four(Vector v, [[maybe_unused]] Combine combine) {
 #if MI_VECTOR_BYTES == 64
   const auto eight = combine(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7),
                              __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15));
@@ -110,11 +111,15 @@ MI_INLINE auto reduce(Vector v, Combine combine) {
   const auto eight = v;
 #endif
 #if MI_VECTOR_BYTES == 16
-  const auto four = v;
+  return v;
 #else
-  const auto four =
-      combine(__builtin_shufflevector(eight, eight, 0, 1, 2, 3), __builtin_shufflevector(eight, eight, 4, 5, 6, 7));
+  return combine(__builtin_shufflevector(eight, eight, 0, 1, 2, 3), __builtin_shufflevector(eight, eight, 4, 5, 6, 7));
 #endif
+}
+
+template <class Vector, class Combine>
+MI_INLINE auto reduce(Vector v, Combine combine) {
+  const auto four = fold_to_four(v, combine);
   const auto two = combine(four, __builtin_shufflevector(four, four, 2, 3, 0, 1));
   return combine(two[0], two[1]);
 }
