@@ -1,13 +1,41 @@
-import { configDefaults, defineConfig } from "vitest/config";
+import { defineConfig } from "vitest/config";
+
+const APART = ["**/node_modules/**", "test/manual/**", "test/package/**"];
+
+/** These watch the clock, the event loop or memory, or keep every core busy with a real model. */
+const ALONE = [
+  "test/*/{lifetime,process,smollm2}.test.ts",
+  "test/model/{dispose,generate,responsiveness,stream}.test.ts",
+  "test/serving/{estimate,prefix,soak}.test.ts",
+  "test/speech/{live,recordings}.test.ts",
+  "test/{decoding/beams,dialects/parser,hub/transfer,retrieval/real,tensor/tensor,text/thread,tools/granite}.test.ts",
+];
+
+const timeouts = { testTimeout: 120_000, hookTimeout: 600_000 };
 
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
-    exclude: [...configDefaults.exclude, "test/manual/**", "test/package/**"],
     globalSetup: "test/compile.ts",
-    // The kernels use every core, and some tests watch the event loop.
-    fileParallelism: false,
-    testTimeout: 120_000,
-    hookTimeout: 600_000,
+    projects: [
+      {
+        test: {
+          name: "together",
+          include: ["test/**/*.test.ts"],
+          exclude: [...APART, ...ALONE],
+          maxWorkers: 2,
+          ...timeouts,
+        },
+      },
+      {
+        test: {
+          name: "alone",
+          include: ALONE,
+          exclude: APART,
+          maxWorkers: 1,
+          sequence: { groupOrder: 1 },
+          ...timeouts,
+        },
+      },
+    ],
   },
 });

@@ -4,6 +4,9 @@ import { join } from "node:path";
 import { crossBuild } from "./cross-build.mjs";
 import { findTool, run } from "./tools.mjs";
 
+// Emulation is slow, and these use no kernel that the others do not.
+const SLOW = ["soak", "[contiguous", "whisper: samples", "decoding:", "together ["].map((name) => `-${name}`);
+
 findTool("a compiler for Arm", [["aarch64-linux-gnu-g++"]], { linux: "apt install g++-aarch64-linux-gnu" });
 const qemu = findTool("qemu-user", [["qemu-aarch64"]], { linux: "apt install qemu-user" });
 const folder = crossBuild("linux-arm64", ["core_tests"]);
@@ -15,6 +18,5 @@ run([
   "-L",
   "/usr/aarch64-linux-gnu",
   join(folder, "core_tests"),
-  // Emulation is slow, and these use no kernel that the others do not.
-  ...(process.argv.length > 2 ? process.argv.slice(2) : ["-soak", "-[contiguous", "-whisper: samples"]),
+  ...(process.argv.length > 2 ? process.argv.slice(2) : SLOW),
 ]);

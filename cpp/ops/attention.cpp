@@ -14,6 +14,19 @@ mx::array inverses(const std::vector<float>& values) {
   return mx::array(inverted.begin(), {int(inverted.size())}, mx::float32);
 }
 
+// A token and its draft. For several queries CUDA makes a plan for each length of the cache, which takes far longer.
+constexpr int kFewQueries = 17;
+
+mx::array attend_one_by_one(const mx::array& queries, const mx::array& keys, const mx::array& values, float scale) {
+  std::vector<mx::array> rows;
+  for (int row = 0, count = queries.shape(2); row < count; ++row) {
+    const int seen = keys.shape(2) - count + row + 1;
+    rows.push_back(mx::fast::scaled_dot_product_attention(positions_of(queries, row, 1), positions_of(keys, 0, seen),
+                                                          positions_of(values, 0, seen), scale));
+  }
+  return mx::concatenate(std::move(rows), 2);
+}
+
 }  // namespace
 
 Rope::Rope(std::vector<float> radians_per_position, float cosine_gain)
@@ -100,8 +113,11 @@ mx::array BatchAttention::plain(const Segment& segment, int layer, const mx::arr
     mask = mask ? *mask && seen : seen;
   }
   const auto [keys, values] = decode_kv(shape, parts);
-  const mx::array mixed = mx::fast::scaled_dot_product_attention(
-      rotated(q, norms ? &norms->queries : nullptr), keys, values, scale, -1, count > 1 && !mask ? "causal" : "", mask);
+  const mx::array queries = rotated(q, norms ? &norms->queries : nullptr);
+  const mx::array mixed = !mask && count > 1 && count <= kFewQueries && backend_.device_name() == "cuda"
+                              ? attend_one_by_one(queries, keys, values, scale)
+                              : mx::fast::scaled_dot_product_attention(queries, keys, values, scale, -1,
+                                                                       count > 1 && !mask ? "causal" : "", mask);
   return merge_heads(mx::astype(finish_values(shape, mixed), q.dtype()));
 }
 
