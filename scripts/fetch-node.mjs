@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { findTool, root } from "./tools.mjs";
+import { findTool, root, stop } from "./tools.mjs";
 
 /** Standard output is kept for the paths. @param {string[]} command */
 const run = ([program = "", ...args]) => execFileSync(program, args, { stdio: ["ignore", 2, 2] });
@@ -37,6 +37,12 @@ export function fetchConda(spec) {
 /** The path of the program. @param {number | string} major */
 export const fetchNode = (major) => join(fetchConda(`nodejs=${major}`), "bin", "node");
 
+/** The one that this machine's own packages come from. */
+function debianMirror() {
+  const indexes = execFileSync("apt-get", ["update", "--print-uris"], { encoding: "utf8" });
+  return /'(\S+\/debian)\/dists\//.exec(indexes)?.[1] ?? stop("Node for arm64 can be fetched only on Debian.");
+}
+
 /**
  * Debian 13's Node 20 for arm64 with all that it needs, as a root folder for `qemu-aarch64 -L`. apt keeps its state
  * within that folder, and installs nothing.
@@ -46,7 +52,7 @@ export function fetchArmNode() {
     const state = join(folder, "apt");
     for (const part of ["lists", "archives"]) mkdirSync(join(state, part, "partial"), { recursive: true });
     const key = "/usr/share/keyrings/debian-archive-keyring.gpg";
-    writeFileSync(join(state, "sources.list"), `deb [signed-by=${key}] http://deb.debian.org/debian trixie main\n`);
+    writeFileSync(join(state, "sources.list"), `deb [signed-by=${key}] ${debianMirror()} trixie main\n`);
     writeFileSync(join(state, "status"), "");
     const settings = Object.entries({
       "APT::Architecture": "arm64",

@@ -26,7 +26,7 @@ function readAllTagged(schema: JsonSchema, text: string) {
   return Object.fromEntries(pairs.map(([, name = "", value = ""]) => [name, readTagged(schema, name, value)]));
 }
 
-test("field case 22: a nullable string keeps text that looks like something else", () => {
+test("a nullable string keeps text that looks like something else", () => {
   const nullable = [
     { type: ["string", "null"] },
     { anyOf: [{ type: "string" }, { type: "null" }] },

@@ -25,7 +25,7 @@ test("whatever a random model finishes is valid", async () => {
   expect(finished).toBeGreaterThan(schemas.length * 4 * 0.9);
 });
 
-test("field case 19: a bounded string holds escapes, and counts them as one character each", async () => {
+test("a bounded string holds escapes, and counts them as one character each", async () => {
   const schema = { type: "string", maxLength: 30 };
   const logitBias = { [await idOf("\\")]: 100 };
   expect((await model.generate("a", { schema, logitBias, temperature: 0 })).text).toBe(`"${"\\\\".repeat(30)}"`);
@@ -35,7 +35,7 @@ test("field case 19: a bounded string holds escapes, and counts them as one char
   expect(reply.object).toBe(`say "hi"\n${"😀".repeat(21)}`);
 });
 
-test("field case 21: a pattern is enforced, or refused by name before anything is generated", async () => {
+test("a pattern is enforced, or refused by name before anything is generated", async () => {
   const pattern = "^(?=.*\\d)(?=.*[A-Z])(?!.*_)\\w{4}$";
   for (let seed = 0; seed < 20; seed++) {
     const reply = await model.generate("a", { ...RANDOM, seed, schema: object({ code: { pattern } }) });
