@@ -1,5 +1,5 @@
 #include <cmath>
-#include <regex>
+#include <cstdio>
 
 #include "engine.h"
 
@@ -22,7 +22,9 @@ std::string text_of(const grammar::Vocabulary& vocabulary, const Tokens& tokens)
 }
 
 bool is_record(const std::string& text) {
-  return std::regex_match(text, std::regex(R"(\{name: [a-f]{2,6}, decade: \d0\})"));
+  char name[7] = {}, digit[2] = {};
+  std::sscanf(text.c_str(), "{name: %6[abcdef], decade: %1[0123456789]", name, digit);
+  return name[1] && digit[0] && text == join("{name: ", name, ", decade: ", digit, "0}");
 }
 
 // From the logits of the whole sequence, which involves no fork.
