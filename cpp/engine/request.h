@@ -37,6 +37,8 @@ class Request {
   virtual ~Request() = default;
 
   virtual void start(const Setting& setting) = 0;
+  // What `begin` will take beside its cache, until it is paused or ends.
+  virtual size_t scratch_bytes() const { return 0; }
   // Before its first step, and again after each pause.
   virtual void begin() {}
   virtual cache::KvCache& cache() = 0;

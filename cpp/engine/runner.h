@@ -57,7 +57,8 @@ class Runner : public std::enable_shared_from_this<Runner> {
   // In runner_memory.cpp.
   void prepare_rows();
   void find_prefixes();
-  bool make_room(size_t index);
+  bool make_room(size_t index, size_t share);
+  bool reserve(size_t index);
   bool release(ops::Spare kind);
   void set_stepping(bool stepping);
 

@@ -58,13 +58,13 @@ void Runner::find_prefixes() {
   }
 }
 
-bool Runner::make_room(size_t index) {
+bool Runner::make_room(size_t index, size_t share) {
   Request& request = *rows_[index]->request;
   ops::Budget& budget = *setup_.plan->budget;
   const auto needs = [&] {
-    size_t bytes = 0;
-    for (const auto [cache, count] : shares_of(request)) bytes += cache->needs(count);
-    return bytes;
+    const std::vector<Share> shares = shares_of(request);
+    if (share >= shares.size()) return size_t(0);
+    return shares[share].cache->needs(shares[share].count) + (rows_[index]->running ? 0 : request.scratch_bytes());
   };
   if (budget.make_room(needs)) return true;
 
@@ -98,6 +98,17 @@ bool Runner::make_room(size_t index) {
   return true;
 }
 
+// One cache at a time, since the last of several forks to write has nothing left to copy.
+bool Runner::reserve(size_t index) {
+  Request& request = *rows_[index]->request;
+  for (size_t share = 0; share < shares_of(request).size(); ++share) {
+    if (!make_room(index, share)) return false;
+    if (const auto shares = shares_of(request); share < shares.size())
+      shares[share].cache->reserve(shares[share].count);
+  }
+  return true;
+}
+
 void Runner::prepare_rows() {
   find_prefixes();
   bool starved = false;
@@ -110,11 +121,10 @@ void Runner::prepare_rows() {
       continue;
     }
     try {
-      row.starved = !make_room(i);
+      row.starved = !reserve(i);
       row.ready = !row.starved && !request.ended();
       starved |= row.starved;
       if (!row.ready) continue;
-      for (const auto [cache, count] : shares_of(request)) cache->reserve(count);
       row.room = request.ready_tokens();
       if (!std::exchange(row.running, true)) request.begin();
     } catch (...) {

@@ -18,20 +18,21 @@ Scoring::Scoring(ScoringSpec spec, std::shared_ptr<ScoringListener> listener)
       listener_(std::move(listener)) {}
 
 void Scoring::start(const Setting& setting) {
-  const int vocab = setting.model->shape().vocab_size;
-  size_t rows = 0;
-  for (const auto& tokens : continuations_) {
-    require_in_vocabulary(tokens, vocab);
-    rows += tokens.size() - 1;
-  }
-  rows = std::min<size_t>(rows, setting.plan->backend.max_step_tokens());
-  const size_t bytes = sizeof(float) * vocab * rows;
-  setting.plan->budget->require([&] { return bytes; }, join("Scoring ", rows, " tokens at once"));
-  charge_ = setting.plan->budget->charge(bytes);
+  for (const auto& tokens : continuations_) require_in_vocabulary(tokens, setting.model->shape().vocab_size);
   Branching::start(setting);
 }
 
+// The logits of one step.
+size_t Scoring::scratch_bytes() const {
+  size_t rows = 0;
+  for (const auto& tokens : continuations_) rows += tokens.size() - 1;
+  return sizeof(float) * model().shape().vocab_size * std::min<size_t>(rows, model().backend().max_step_tokens());
+}
+
+void Scoring::begin() { charge_ = cache().plan()->budget->charge(scratch_bytes()); }
+
 void Scoring::restart() {
+  charge_ = nullptr;
   sums_.assign(continuations_.size(), 0);
   open_.clear();
   next_ = 0;

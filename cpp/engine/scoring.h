@@ -20,6 +20,8 @@ class Scoring : public Branching {
   Scoring(ScoringSpec spec, std::shared_ptr<ScoringListener> listener);
 
   void start(const Setting& setting) override;
+  size_t scratch_bytes() const override;
+  void begin() override;
   bool decoding() const override { return false; }
   bool cancelled() const override { return listener_->cancelled(); }
 
