@@ -22,7 +22,10 @@ export interface WeightsSpec {
   threads: number;
   bits: number;
   groupSize: number;
+  mode: "affine" | "mxfp4" | "trellis";
   memoryLimit: number;
+  /** Files that are not on disk, and that hide any others of their names: for a GGUF file, config.json and gguf.json. */
+  made?: readonly FileHead[];
 }
 
 export interface LoadSpec extends WeightsSpec {
@@ -40,6 +43,8 @@ export interface LoadSpec extends WeightsSpec {
   /** An absolute path, or empty for no disk tier. */
   prefixDir: string;
   prefixDiskBytes: number;
+  /** The most that a mixture's experts may hold, or 0 to keep them all. */
+  expertBytes: number;
   /** This package's version. Caches on disk are used only by the release that wrote them. */
   release: string;
 }
@@ -72,6 +77,7 @@ export interface NativeStats {
   activeRequests: number;
   memoryBytes: number;
   prefixCacheBytes: number;
+  experts?: { hits: number; misses: number; residentBytes: number; bytesRead: number };
 }
 
 export interface NativeModel {
@@ -101,6 +107,7 @@ export interface GenerationSpec {
   frequencyPenalty: number;
   logitBias: [token: number, bias: number][];
   logprobs: number | undefined;
+  adapter?: Handle<"adapter">;
   /** A stop token may come only where it can end. */
   compiledGrammar?: Handle<"grammar">;
   bannedText?: Handle<"banned text">;
@@ -296,6 +303,10 @@ export interface Addon {
   searchBeams(...args: [...Address, Handle<"model">, BeamSpec]): void;
   /** Gives a Float64Array: the log-probability of each continuation. */
   score(...args: [...Address, Handle<"model">, ScoringSpec]): void;
+  /** Reads adapter_config.json and the weights beside it. Gives { handle: Handle<"adapter">, bytes }. */
+  loadAdapter(...args: [...Address, Handle<"model">, folder: string]): void;
+  /** Fails the calls that use it with DISPOSED, and frees it and its prefixes. Disposing of the model does so too. */
+  disposeAdapter(...args: [...Address, Handle<"model">, Handle<"adapter">]): void;
   openSession(model: Handle<"model">): Handle<"session">;
   /** These two take the session's first `keep` tokens. A fork gives a Handle<"session">. */
   forkSession(...args: [...Address, Handle<"model">, Handle<"session">, keep: number]): void;

@@ -6,7 +6,7 @@ const DEFAULT_DISK_BYTES = 10e9;
 export function weightsSpec(folder: string, options: ReturnType<typeof checkLoadOptions>): WeightsSpec {
   const { device = "auto", threads = 0, memoryLimit = 0 } = options;
   const { bits = 0, groupSize = 0 } = options.quantize ?? {};
-  return { folder, device, threads, bits, groupSize, memoryLimit };
+  return { folder, device, threads, bits, groupSize, mode: "affine", memoryLimit };
 }
 
 export function loadSpec(weights: WeightsSpec, options: ReturnType<typeof checkModelOptions>): LoadSpec {
@@ -23,6 +23,7 @@ export function loadSpec(weights: WeightsSpec, options: ReturnType<typeof checkM
     prefixBytes: prefixCache === false ? 0 : maxBytes,
     prefixDir: dir,
     prefixDiskBytes: maxDiskBytes,
+    expertBytes: 0,
     release: require("../../package.json").version,
   };
 }
