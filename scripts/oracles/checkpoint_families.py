@@ -120,7 +120,7 @@ GEMMA2 = (
     family("gemma2", "Gemma2", GEMMAS)
     | GELU
     | WINDOW
-    | {"query_pre_attn_scalar": 12, "attn_logit_softcapping": 5.0, "final_logit_softcapping": 4.0}
+    | {"query_pre_attn_scalar": 7, "attn_logit_softcapping": 5.0, "final_logit_softcapping": 4.0}
 )
 GEMMA3 = (
     family("gemma3_text", "Gemma3", GEMMAS)
