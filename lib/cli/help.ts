@@ -17,7 +17,7 @@ ${table([
   ["--version", "Show the version"],
 ])}
 
-A model is a Hugging Face id (owner/name or owner/name@revision) or a folder.
+A model is a Hugging Face id (owner/name or owner/name/file.gguf, with an optional @revision), a folder or a .gguf file.
 `;
 }
 

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { mkdir, readFile, rename, rm, symlink, writeFile } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
-import { ifAny, namesIn, sizesUnder } from "./disk.js";
-import { formatListing, type Listing, parseListing } from "./listing.js";
+import { ifAny, namesIn, sizeIfAny, sizesUnder } from "./disk.js";
+import { formatListing, hashOf, type ListedFile, type Listing, parseListing } from "./listing.js";
 import { isCommit, isRepoId } from "./names.js";
 
 /** One repository's part of the Hugging Face cache. */
@@ -68,6 +68,17 @@ export class RepoCache {
   async readListing(commit: string): Promise<Listing | undefined> {
     const text = await ifAny(readFile(this.listingPath(commit), "utf8"));
     return text === undefined ? undefined : parseListing(text);
+  }
+
+  /** Of each file of a snapshot that is there, or on its way. */
+  async bytesOnDisk(commit: string): Promise<Map<string, number>> {
+    const sizes = await sizesUnder(this.snapshotPath(commit));
+    const addUnfinished = async ([path, file]: [string, ListedFile]) => {
+      const size = await sizeIfAny(this.partialPath(hashOf(file)));
+      if (size !== undefined) sizes.set(path, (sizes.get(path) ?? 0) + size);
+    };
+    await Promise.all(Array.from((await this.readListing(commit)) ?? [], addUnfinished));
+    return sizes;
   }
 
   async createSnapshot(commit: string): Promise<void> {

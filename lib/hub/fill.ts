@@ -24,14 +24,24 @@ export class SnapshotFiller {
   ) {}
 
   /** The paths needed. Downloads the index of the weights, if there is one, and nothing else. */
-  select(): Promise<string[]> {
-    return selectFiles(this.cache.id, [...this.listing.keys()], async () => {
+  select(ggufFile: string | undefined): Promise<string[]> {
+    const readIndex = async () => {
       for (const path of await this.missing([WEIGHT_INDEX])) {
         await this.cache.createSnapshot(this.commit);
         await this.fetch(path, () => {});
       }
       return readConfig(this.cache.snapshotPath(this.commit, WEIGHT_INDEX));
-    });
+    };
+    return selectFiles(this.cache.id, [...this.listing.keys()], readIndex, ggufFile);
+  }
+
+  /** A repository of GGUF files holds many models. Those of an older commit that are unchanged stay loadable. */
+  async carryOver(older: string): Promise<void> {
+    for (const path of (await sizesUnder(this.cache.snapshotPath(older))).keys()) {
+      const file = this.listing.get(path);
+      const isCached = file && (await sizeIfAny(this.cache.blobPath(hashOf(file)))) === file.size;
+      if (isCached) await this.cache.link(this.commit, path, hashOf(file));
+    }
   }
 
   async missing(paths: string[]): Promise<string[]> {

@@ -1,10 +1,13 @@
+import { basename } from "node:path";
 import type { FileHead } from "../addon.js";
 import { nonEmptyString } from "../checks.js";
 import { InferenceError } from "../errors.js";
+import { describeGguf } from "../gguf/describe.js";
 import { parseConfig } from "../model-files.js";
+import { isGguf } from "./gguf-files.js";
 import { runJob } from "./job.js";
 import type { HubOptions } from "./options.js";
-import { type Peek, peekFolder, peekHub } from "./peek.js";
+import { type Peek, peekHub, peekLocal } from "./peek.js";
 import { isModuleFile, selectFiles, WEIGHT_INDEX } from "./selection.js";
 import { locate } from "./source.js";
 
@@ -26,15 +29,26 @@ export interface Heads {
 export function readHeads(source: unknown, options: HubOptions): Promise<Heads> {
   return runJob(options.signal, async (job) => {
     const place = await locate(nonEmptyString(source, "source"));
-    return headsOf(await (typeof place === "string" ? peekFolder(place) : peekHub(place, options, job.signal)));
+    return headsOf(await ("id" in place ? peekHub(place, options, job.signal) : peekLocal(place)));
   });
 }
 
-async function headsOf({ name, sizes, read, missingBytes }: Peek): Promise<Heads> {
+async function ggufHeads({ name, sizes, read }: Peek, paths: string[]): Promise<FileHead[]> {
+  const parts = paths.map((path) => ({
+    path: `${name}/${path}`,
+    size: sizes.get(path) ?? 0,
+    read: (start: number, end: number) => read(path, start, end),
+  }));
+  const { made } = await describeGguf(parts);
+  return [...made, ...parts.map(({ path, size }) => ({ name: basename(path), size, head: new Uint8Array() }))];
+}
+
+async function headsOf(peek: Peek): Promise<Heads> {
+  const { name, sizes, ggufFile, read, missingBytes } = peek;
   let budget = MAX_BYTES;
   const take = async (path: string, length: number) => {
     budget -= length;
-    if (budget >= 0) return length > 0 ? read(path, length) : Buffer.alloc(0);
+    if (budget >= 0) return length > 0 ? read(path, 0, length) : Buffer.alloc(0);
     const fault = `With ${path}, the configs and headers of ${name} are over the limit of ${MAX_BYTES / 1e6} MB.`;
     throw new InferenceError("INVALID_MODEL", `${fault} Use another source.`);
   };
@@ -51,9 +65,9 @@ async function headsOf({ name, sizes, read, missingBytes }: Peek): Promise<Heads
     return { name: path, size, head };
   };
 
-  const paths = await selectFiles(name, [...sizes.keys()], async () =>
-    parseConfig(new TextDecoder().decode((await readHead(WEIGHT_INDEX)).head), `${name}/${WEIGHT_INDEX}`),
-  );
+  const readIndex = async () =>
+    parseConfig(new TextDecoder().decode((await readHead(WEIGHT_INDEX)).head), `${name}/${WEIGHT_INDEX}`);
+  const paths = await selectFiles(name, [...sizes.keys()], readIndex, ggufFile);
   const isWeights = (path: string) => path.endsWith(".safetensors") && !isModuleFile(path);
   const wanted = paths.filter((path) => !heads.has(path) && (CONFIGS.includes(path) || isWeights(path)));
   for (let start = 0; start < wanted.length; start += PARALLEL_FILES) {
@@ -62,7 +76,7 @@ async function headsOf({ name, sizes, read, missingBytes }: Peek): Promise<Heads
   const missing = await Promise.all(paths.map(missingBytes));
   return {
     name,
-    files: [...heads.values()],
+    files: paths.some(isGguf) ? await ggufHeads(peek, paths) : [...heads.values()],
     downloadBytes: missing.reduce((sum, bytes) => sum + bytes, 0),
   };
 }

@@ -1,12 +1,12 @@
 import { checkOptions } from "../checks.js";
 import { findLent, isOnlyLent, lenderFor } from "./borrowed.js";
 import { RepoCache } from "./cache.js";
-import { sizeIfAny, sizesUnder } from "./disk.js";
+import { firstPart, isGguf } from "./gguf-files.js";
 import { runJob } from "./job.js";
-import { hashOf } from "./listing.js";
 import { type HubOptions, hubRules, type Source } from "./options.js";
+import { hasCheckpoint } from "./selection.js";
 import { cacheDirOf } from "./settings.js";
-import { snapshotState } from "./snapshot.js";
+import { inspectSnapshot } from "./snapshot.js";
 import { formatHubSource } from "./source.js";
 
 export interface CachedModel {
@@ -17,7 +17,7 @@ export interface CachedModel {
   complete: boolean;
 }
 
-/** Every cached revision of every model, whichever program downloaded it. Makes no request. */
+/** Every cached revision of every model, whichever program downloaded it. Each GGUF model has its own entry. Makes no request. */
 export async function listModels(options?: HubOptions): Promise<CachedModel[]> {
   const checked = checkOptions(options, hubRules, "listModels");
   return runJob(checked.signal, async (job) => {
@@ -27,10 +27,11 @@ export async function listModels(options?: HubOptions): Promise<CachedModel[]> {
         job.signal.throwIfAborted();
         if (await isOnlyLent(cache, commit)) continue;
         const refs = await cache.refsTo(commit);
-        const bytes = await bytesOf(cache, commit);
-        const complete = await isComplete(cache, commit, cacheDirOf(checked));
-        for (const revision of refs.length > 0 ? refs : [commit]) {
-          models.push({ source: formatHubSource(cache.id, revision), bytes, complete });
+        for (const [file, bytes] of await modelsIn(cache, commit)) {
+          const complete = await isComplete(cache, commit, cacheDirOf(checked), file);
+          for (const revision of refs.length > 0 ? refs : [commit]) {
+            models.push({ source: formatHubSource(cache.id, revision, file), bytes, complete });
+          }
         }
       }
     }
@@ -38,15 +39,22 @@ export async function listModels(options?: HubOptions): Promise<CachedModel[]> {
   });
 }
 
-async function isComplete(cache: RepoCache, commit: string, cacheDir: string): Promise<boolean> {
-  if ((await snapshotState(cache, commit)) === "partial") return false;
-  const lender = await lenderFor(cache.snapshotPath(commit));
+async function isComplete(cache: RepoCache, commit: string, cacheDir: string, ggufFile?: string): Promise<boolean> {
+  if ((await inspectSnapshot(cache, commit, ggufFile)).state === "partial") return false;
+  const lender = !ggufFile && (await lenderFor(cache.snapshotPath(commit)));
   return !lender || (await findLent(new RepoCache(cacheDir, lender))) !== undefined;
 }
 
-async function bytesOf(cache: RepoCache, commit: string): Promise<number> {
-  const finished = await sizesUnder(cache.snapshotPath(commit));
-  const listed = [...((await cache.readListing(commit))?.values() ?? [])];
-  const unfinished = await Promise.all(listed.map((file) => sizeIfAny(cache.partialPath(hashOf(file)))));
-  return [...finished.values(), ...unfinished].reduce((sum: number, size) => sum + (size ?? 0), 0);
+/** The bytes of each GGUF model in a snapshot, and under `undefined` those of its checkpoint. */
+async function modelsIn(cache: RepoCache, commit: string): Promise<Map<string | undefined, number>> {
+  const sizes = await cache.bytesOnDisk(commit);
+  const models = new Map<string | undefined, number>();
+  for (const [path, size] of sizes) {
+    const model = isGguf(path) ? firstPart(path) : undefined;
+    models.set(model, (models.get(model) ?? 0) + size);
+  }
+  const paths = [...sizes.keys()];
+  if (!paths.some(isGguf)) models.set(undefined, models.get(undefined) ?? 0);
+  else if (!hasCheckpoint(paths)) models.delete(undefined);
+  return models;
 }

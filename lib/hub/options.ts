@@ -1,7 +1,10 @@
 import { abortSignal, boolean, callback, nonEmptyString } from "../checks.js";
 import { checkToken } from "./settings.js";
 
-/** A Hugging Face id ("owner/name" or "owner/name@revision") or a folder. A path that exists wins. */
+/**
+ * A Hugging Face id ("owner/name" or "owner/name/file.gguf", either with an optional "@revision"), a folder or a .gguf
+ * file. A path that exists wins.
+ */
 export type Source = string;
 
 export interface Abortable {

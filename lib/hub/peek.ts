@@ -1,6 +1,5 @@
-import { createReadStream } from "node:fs";
 import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
+import { readRange } from "../gguf/local.js";
 import { RepoCache } from "./cache.js";
 import { namesIn, sizeIfAny } from "./disk.js";
 import { TransientError } from "./http.js";
@@ -8,64 +7,66 @@ import { hashOf, type ListedFile } from "./listing.js";
 import { DEFAULT_REVISION } from "./names.js";
 import type { HubOptions } from "./options.js";
 import { Remote } from "./remote.js";
-import { resolveSource } from "./resolve.js";
+import { resolveModel } from "./resolve.js";
 import { cacheDirOf, connectionOf, isOffline } from "./settings.js";
-import { snapshotState } from "./snapshot.js";
-import { formatHubSource, type HubSource } from "./source.js";
+import { inspectSnapshot } from "./snapshot.js";
+import { formatHubSource, type HubSource, type Place } from "./source.js";
 
 /** A model's files, wherever they are. Nothing is written. */
 export interface Peek {
   name: string;
   sizes: Map<string, number>;
-  /** The first `length` bytes, from 1 up to the file's size. */
-  read(path: string, length: number): Promise<Buffer>;
+  /** The GGUF file that the source names or comes to, if that is known. */
+  ggufFile: string | undefined;
+  /** At least one byte, within the file. */
+  read(path: string, start: number, end: number): Promise<Buffer>;
   /** How much of the file a download would have to fetch. */
   missingBytes(path: string): Promise<number>;
 }
 
-const readLocal = (path: string, length: number) => buffer(createReadStream(path, { end: length - 1 }));
-
-export async function peekFolder(folder: string): Promise<Peek> {
+export async function peekLocal({ folder, parts }: Place): Promise<Peek> {
   const sizes = new Map<string, number>();
-  for (const name of (await namesIn(folder)).filter((name) => /\.(json|safetensors|npz)$/.test(name))) {
+  const others = async () => (await namesIn(folder)).filter((name) => /\.(json|safetensors|npz)$/.test(name));
+  for (const name of parts.length > 0 ? parts : await others()) {
     const size = await sizeIfAny(join(folder, name));
     if (size !== undefined) sizes.set(name, size);
   }
   return {
     name: folder,
     sizes,
-    read: (path, length) => readLocal(join(folder, path), length),
+    ggufFile: parts[0],
+    read: (path, start, end) => readRange(join(folder, path), start, end),
     missingBytes: async () => 0,
   };
 }
 
 /** A server that ignores the range is hung up on once it has sent enough. */
-function readRemote({ http, url }: ReturnType<Remote["file"]>, length: number): Promise<Buffer> {
+function readRemote({ http, url }: ReturnType<Remote["file"]>, start: number, end: number): Promise<Buffer> {
   return http.retrying(() =>
-    http.get(url, { "accept-encoding": "identity", range: `bytes=0-${length - 1}` }, async (answer) => {
-      if (answer.status === 206 && !answer.headers.get("content-range")?.startsWith("bytes 0-")) {
+    http.get(url, { "accept-encoding": "identity", range: `bytes=${start}-${end - 1}` }, async (answer) => {
+      if (answer.status === 206 && !answer.headers.get("content-range")?.startsWith(`bytes ${start}-`)) {
         throw new TransientError("the server sent the wrong range");
       }
       const chunks: Uint8Array[] = [];
-      let received = 0;
+      let at = answer.status === 206 ? start : 0;
       for await (const chunk of answer.body) {
-        chunks.push(chunk);
-        received += chunk.length;
-        if (received >= length) return Buffer.concat(chunks, length);
+        if (at + chunk.length > start) chunks.push(chunk.subarray(Math.max(0, start - at)));
+        at += chunk.length;
+        if (at >= end) return Buffer.concat(chunks, end - start);
       }
-      throw new TransientError(`the answer ended after ${received} of ${length} bytes`);
+      throw new TransientError(`the answer ended after ${at} of ${end} bytes`);
     }),
   );
 }
 
-/** The commit that `resolveSource` would load. */
+/** The commit that `resolveModel` would load. */
 export async function peekHub(source: HubSource, options: HubOptions, signal: AbortSignal): Promise<Peek> {
-  const { id, revision = DEFAULT_REVISION } = source;
+  const { id, revision = DEFAULT_REVISION, file } = source;
   const name = formatHubSource(id, revision);
   const cache = new RepoCache(cacheDirOf(options), id);
   const known = await cache.commitOf(revision);
-  if (isOffline(options) || (known && (await snapshotState(cache, known)) !== "partial")) {
-    return peekFolder(await resolveSource(name, { ...options, offline: true }));
+  if (isOffline(options) || (known && (await inspectSnapshot(cache, known, file)).state !== "partial")) {
+    return peekLocal(await resolveModel(formatHubSource(id, revision, file), { ...options, offline: true }));
   }
 
   const remote = new Remote(await connectionOf(options), id, signal);
@@ -81,9 +82,10 @@ export async function peekHub(source: HubSource, options: HubOptions, signal: Ab
   return {
     name,
     sizes: new Map([...listing].map(([path, { size }]) => [path, size])),
-    async read(path, length) {
+    ggufFile: file,
+    async read(path, start, end) {
       const copy = await cachedCopy(path);
-      return copy ? readLocal(copy, length) : readRemote(remote.file(commit, path), length);
+      return copy ? readRange(copy, start, end) : readRemote(remote.file(commit, path), start, end);
     },
     async missingBytes(path) {
       if (await cachedCopy(path)) return 0;

@@ -1,5 +1,6 @@
 import { isRecord } from "../checks.js";
 import { InferenceError } from "../errors.js";
+import { selectGguf } from "./gguf-files.js";
 
 export const WEIGHT_INDEX = "model.safetensors.index.json";
 export const TOKENIZER = "tokenizer.json";
@@ -25,22 +26,34 @@ export function isModuleFile(path: string): boolean {
   return /^[1-9]\d*_\w+\/(config\.json|model\.safetensors)$/.test(path);
 }
 
+const isLoose = (path: string) => /^(model|weights)[^/]*\.safetensors$/.test(path);
+
+/** Whether there are weights other than GGUF's. They win, unless a GGUF file is named. */
+export function hasCheckpoint(paths: string[]): boolean {
+  return paths.some((path) => isLoose(path) || path === WEIGHT_INDEX || path === NUMPY_WEIGHTS);
+}
+
 /**
- * The files that a model needs, out of those in its repository; throws if they do not make a model.
- * `readIndex` is called only if the weights are sharded.
+ * The files that a model needs, out of those in its repository; throws if they do not make a model. Of a GGUF model,
+ * they are its parts in order. `readIndex` is called only if the weights are sharded.
  */
 export async function selectFiles(
   id: string,
   paths: string[],
   readIndex: () => Promise<Record<string, unknown> | undefined>,
+  ggufFile?: string,
 ): Promise<string[]> {
-  const sharded = paths.includes(WEIGHT_INDEX);
-  const loose = paths.filter((path) => /^(model|weights)[^/]*\.safetensors$/.test(path));
-  if (loose.length === 0 && paths.includes(NUMPY_WEIGHTS)) loose.push(NUMPY_WEIGHTS);
-  if (!sharded && loose.length === 0) {
-    const message = `${id} has no safetensors weights. Use a repository that has them.`;
-    throw new InferenceError("UNSUPPORTED", message);
+  if (ggufFile !== undefined || !hasCheckpoint(paths)) {
+    const parts = selectGguf(id, paths, ggufFile);
+    if (parts.length > 0) return parts;
+    throw new InferenceError(
+      "UNSUPPORTED",
+      `${id} has no safetensors or GGUF weights. Use a repository that has them.`,
+    );
   }
+  const sharded = paths.includes(WEIGHT_INDEX);
+  const loose = paths.filter(isLoose);
+  if (loose.length === 0 && paths.includes(NUMPY_WEIGHTS)) loose.push(NUMPY_WEIGHTS);
   if (!paths.includes("config.json")) {
     throw new InferenceError("INVALID_MODEL", `${id} has no config.json. Use a transformers or MLX checkpoint.`);
   }

@@ -2,7 +2,10 @@ import { join } from "node:path";
 import { abortable } from "../abort.js";
 import type { NativeModel } from "../addon.js";
 import { InferenceError } from "../errors.js";
-import { isWhisper, resolveSource, type Source } from "../hub/index.js";
+import { describeGguf } from "../gguf/describe.js";
+import { localFile } from "../gguf/local.js";
+import { samplingOf } from "../gguf/sampling.js";
+import { isWhisper, resolveModel, type Source } from "../hub/index.js";
 import { readConfig } from "../model-files.js";
 import { release, requireAddon } from "../native.js";
 import { loadCodec } from "../text/index.js";
@@ -21,28 +24,34 @@ async function refuseWhisper(source: Source, folder: string): Promise<void> {
   throw new InferenceError("UNSUPPORTED", `${source} is a speech model. Load it with loadTranscriber.`);
 }
 
+async function readGguf(folder: string, parts: string[]) {
+  const { made, metadata } = await describeGguf(await Promise.all(parts.map((part) => localFile(join(folder, part)))));
+  return { made, defaults: samplingOf(metadata) };
+}
+
 async function load(source: Source, options: Options, signal: AbortSignal): Promise<Model> {
   requireAddon();
-  const folder = await resolveSource(source, { ...options, signal });
-  await refuseWhisper(source, folder);
+  const { folder, parts } = await resolveModel(source, { ...options, signal });
+  const gguf = parts.length > 0 ? await readGguf(folder, parts) : undefined;
+  if (!gguf) await refuseWhisper(source, folder);
   // The tokenizer loads on its own thread meanwhile. If both fail, the fault in the weights says more.
   const weights = loadWeights<NativeModel>(folder, options, signal, (addon, address, spec) =>
-    addon.loadModel(...address, loadSpec(spec, options)),
+    addon.loadModel(...address, loadSpec({ ...spec, ...(gguf && { made: gguf.made }) }, options)),
   );
-  const text = loadCodec(folder);
-  const defaults = readSamplingDefaults(folder);
+  const text = loadCodec(folder, parts[0]);
+  const defaults = gguf ? gguf.defaults : readSamplingDefaults(folder);
   await Promise.allSettled([weights, text, defaults]);
   try {
-    const parts = { native: await weights, codec: await text, defaults: await defaults };
+    const loaded = { native: await weights, codec: await text, defaults: await defaults };
     signal.throwIfAborted();
-    return new LoadedModel(parts);
+    return new LoadedModel(loaded);
   } catch (error) {
     await Promise.allSettled([weights.then(({ handle }) => release(handle)), text.then((codec) => codec.dispose())]);
     throw error;
   }
 }
 
-/** Loads a language model from a folder or from Hugging Face, downloading it first if it is not in the cache. */
+/** Loads a language model from a folder, a GGUF file or Hugging Face, downloading it first if it is not in the cache. */
 export async function loadModel(source: Source, options?: ModelOptions): Promise<Model> {
   const checked = checkModelOptions(options, "loadModel");
   return abortable([checked.signal], (signal) => load(source, checked, signal));

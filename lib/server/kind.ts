@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { isWhisper } from "../hub/index.js";
+import { isWhisper, resolveModel } from "../hub/index.js";
 import { download, type HubOptions, type Source } from "../index.js";
 import { readConfig, readText } from "../model-files.js";
 
@@ -11,6 +11,7 @@ export async function kindOf(source: Source, options: HubOptions): Promise<Model
   const { signal, onProgress, token, cacheDir, offline } = options;
   const hub = { signal, onProgress, token, cacheDir, offline };
   const folder = await download(source, { ...hub, offline: true }).catch(() => download(source, hub));
+  if ((await resolveModel(folder, hub)).parts.length > 0) return "language";
   const config = (await readConfig(join(folder, "config.json"))) ?? {};
   const modules = (await readText(join(folder, "modules.json"))) ?? "";
   if (isWhisper(config)) return "transcriber";

@@ -56,10 +56,12 @@ const TAIL = 64;
 
 const abandoned = new FinalizationRegistry<TextThread>((thread) => void thread.close());
 
-export async function loadCodec(folder: string): Promise<Codec> {
-  const eosIds = await Promise.all(["generation_config.json", "config.json"].map((f) => readEosIds(join(folder, f))));
+/** If `gguf` names a file in the folder, everything comes from that. */
+export async function loadCodec(folder: string, gguf?: string): Promise<Codec> {
+  const configs = gguf ? [] : ["generation_config.json", "config.json"];
+  const eosIds = await Promise.all(configs.map((f) => readEosIds(join(folder, f))));
   const thread = new TextThread();
-  const loaded = await thread.call<Loaded>({ type: "load", folder }).catch(async (error: unknown) => {
+  const loaded = await thread.call<Loaded>({ type: "load", folder, gguf }).catch(async (error: unknown) => {
     await thread.close();
     throw error;
   });

@@ -42,6 +42,8 @@ export interface TokenizerFiles {
   /** `bos_token` and the like. */
   namedTokens: Record<string, string>;
   templates: Map<string, string>;
+  /** Further ids that end a reply. */
+  endTokens?: number[];
 }
 
 /** A file's shape is checked before it is used, so a TypeError is a fault of this package. */

@@ -1,4 +1,6 @@
+import { join } from "node:path";
 import type { ReasoningMarkers } from "../dialects/reasoning.js";
+import { readGgufTokenizer } from "../gguf/tokenizer.js";
 import { readByteVocabulary } from "./byte-vocabulary.js";
 import { ChatTemplate } from "./chat-template.js";
 import { type Continued, tokensAfter } from "./continuations.js";
@@ -12,7 +14,7 @@ import { serve } from "./worker-server.js";
 type TextPrompt = string | readonly Message[];
 type Encoding<P> = { prompt: P; options: EncodeOptions; limit: number };
 export type Request =
-  | { type: "load"; folder: string }
+  | { type: "load"; folder: string; gguf: string | undefined }
   | { type: "vocabulary"; path: string }
   | { type: "text"; text: string; limit: number }
   | ({ type: "encode" } & Encoding<TextPrompt>)
@@ -30,8 +32,8 @@ let encoder: Encoder;
 let template: ChatTemplate;
 let lastTurn: Promise<unknown> = Promise.resolve();
 
-async function load(folder: string): Promise<Loaded> {
-  const files = await readTokenizerFiles(folder);
+async function load(folder: string, gguf: string | undefined): Promise<Loaded> {
+  const files = await (gguf ? readGgufTokenizer(join(folder, gguf)) : readTokenizerFiles(folder));
   encoder = new Encoder(files);
   template = new ChatTemplate(files.templates, files.namedTokens, encoder.controls);
   const eos = encoder.controls.idOf(files.namedTokens.eos_token);
@@ -42,7 +44,7 @@ async function load(folder: string): Promise<Loaded> {
     if (id !== undefined) markers.set(marker, id);
   }
   const dialect = { calls: calls.name, reasoning };
-  return { table: encoder.table, eosIds: eos === undefined ? [] : [eos], dialect, markers };
+  return { table: encoder.table, eosIds: [eos ?? [], files.endTokens ?? []].flat(), dialect, markers };
 }
 
 function render(prompt: TextPrompt, options: EncodeOptions): string {
@@ -76,7 +78,7 @@ async function inTurns<T>(pieces: Pieces<T>, wanted: () => boolean): Promise<T |
 serve<Request>((request, wanted) => {
   switch (request.type) {
     case "load":
-      return load(request.folder);
+      return load(request.folder, request.gguf);
     case "vocabulary":
       return readByteVocabulary(request.path);
     case "text":

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { resolveSource } from "../../hub/index.js";
+import { pathOf, resolveModel } from "../../hub/index.js";
 import { loadEmbedder, loadModel, type Resource, systemInfo } from "../../index.js";
 import { type Plan, type Rate, timed } from "../bench/timing.js";
 import { benchEmbedder, benchModel, DEFAULT_REPLIES } from "../bench/workloads.js";
@@ -89,13 +89,14 @@ export const bench = defineCommand({
     refuseExtra(extra);
     checkCounts(values);
     const system = await systemInfo();
-    const folder = await withProgress((onProgress) =>
-      resolveSource(model, { ...pick(values, hubFlags), onProgress, signal }),
+    const place = await withProgress((onProgress) =>
+      resolveModel(model, { ...pick(values, hubFlags), onProgress, signal }),
     );
+    const path = pathOf(place);
     const { runs = 3, threads = system.threads } = values;
     const onRound = (round: number) => print(process.stderr, round ? `Run ${round} of ${runs}\n` : "Warming up\n");
-    const embeds = values.pooling || existsSync(join(folder, "modules.json"));
-    const { results, rows } = await (embeds ? ofEmbedder : ofModel)(folder, values, { runs, onRound }, signal);
+    const embeds = values.pooling || existsSync(join(path, "modules.json"));
+    const { results, rows } = await (embeds ? ofEmbedder : ofModel)(path, values, { runs, onRound }, signal);
     const peakProcessBytes = 1024 * process.resourceUsage().maxRSS;
     if (values.json) {
       return print(process.stdout, `${JSON.stringify({ model, threads, ...results, peakProcessBytes }, null, 2)}\n`);

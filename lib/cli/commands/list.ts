@@ -6,7 +6,7 @@ import { formatBytes, print } from "../terminal.js";
 export const list = defineCommand({
   usage: "",
   summary: "Show the cached models",
-  details: "Each revision has a line.",
+  details: "Each revision has a line, and so has each GGUF model.",
   flags: { json: toggle("Print an array of { source, bytes, complete }"), ...cacheFlags },
   async run(positionals, { json, cacheDir }, signal) {
     refuseExtra(positionals);

@@ -7,7 +7,7 @@ import { print } from "../terminal.js";
 export const pull = defineCommand({
   usage: "<model>",
   summary: "Download or update a model",
-  details: "Prints its folder. An interrupted download goes on where it stopped.",
+  details: "Prints its folder, or its GGUF file. An interrupted download goes on where it stopped.",
   flags: hubFlags,
   async run([name, ...extra], values, signal) {
     const source = requireModel(name);
