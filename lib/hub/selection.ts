@@ -33,6 +33,12 @@ export function hasCheckpoint(paths: string[]): boolean {
   return paths.some((path) => isLoose(path) || path === WEIGHT_INDEX || path === NUMPY_WEIGHTS);
 }
 
+/** The config and weights of a LoRA adapter, in PEFT's layout or mlx-lm's, if both are there. */
+export function selectAdapter(paths: string[]): string[] | undefined {
+  const weights = ["adapter_model.safetensors", "adapters.safetensors"].filter((path) => paths.includes(path));
+  return weights.length > 0 && paths.includes("adapter_config.json") ? ["adapter_config.json", ...weights] : undefined;
+}
+
 /**
  * The files that a model needs, out of those in its repository; throws if they do not make a model. Of a GGUF model,
  * they are its parts in order. `readIndex` is called only if the weights are sharded.
@@ -45,7 +51,8 @@ export async function selectFiles(
 ): Promise<string[]> {
   if (ggufFile !== undefined || !hasCheckpoint(paths)) {
     const parts = selectGguf(id, paths, ggufFile);
-    if (parts.length > 0) return parts;
+    const files = parts.length > 0 ? parts : selectAdapter(paths);
+    if (files) return files;
     throw new InferenceError(
       "UNSUPPORTED",
       `${id} has no safetensors or GGUF weights. Use a repository that has them.`,
