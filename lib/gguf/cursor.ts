@@ -62,9 +62,18 @@ export class Cursor {
   }
 
   skipValues(type: number, count: number): void {
-    if (type !== STRING) this.skip(count * this.#scalarType(type)[0]);
-    else if (this.at + 8 * count > this.bytes.length) throw new Shortfall(this.at + 8 * count);
-    else for (let i = 0; i < count; i++) this.skip(this.uint64());
+    this.skip(type === STRING ? this.#lengthOfStrings(count) : count * this.#scalarType(type)[0]);
+  }
+
+  /** Or a lower bound on it that is past the bytes at hand. A vocabulary has up to a million, so this is kept lean. */
+  #lengthOfStrings(count: number): number {
+    const { buffer, byteOffset, length } = this.bytes;
+    const view = new DataView(buffer, byteOffset, length);
+    let [at, left] = [this.at, count];
+    for (; left > 0 && at + 8 * left <= length; left--) {
+      at += 8 + view.getUint32(at, true) + 2 ** 32 * view.getUint32(at + 4, true);
+    }
+    return at + 8 * left - this.at;
   }
 
   #scalarType(type: number) {

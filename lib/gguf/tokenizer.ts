@@ -4,7 +4,7 @@ import { readHeader } from "./header.js";
 import { localFile } from "./local.js";
 import type { Metadata } from "./metadata.js";
 import { SPLITTINGS } from "./pre-tokenizers.js";
-import { type Merge, Vocabulary } from "./vocabulary.js";
+import { Vocabulary } from "./vocabulary.js";
 
 const SPACE = "▁";
 const MAX_TEMPLATES = 64;
@@ -56,13 +56,17 @@ function sentencePiece(keys: Metadata, prefixes: boolean): Pipeline {
   };
 }
 
-function coreOf({ normalizers, preTokenizers, settings }: Pipeline, ids: Map<string, number>, merges: Merge[]): string {
-  // "a b" takes the library less than half the memory of a pair, but some merges would be misread so.
-  const joins = merges.every(([left, right]) => !/^#version| /.test(left + right));
+function coreOf(
+  { normalizers, preTokenizers, settings }: Pipeline,
+  ids: Map<string, number>,
+  merges: string[],
+): string {
+  // The library would take such a merge for a comment. Pairs cost it over twice the memory.
+  const needsPairs = merges.some((merge) => merge.startsWith("#version"));
   const head = JSON.stringify({
     normalizer: { type: "Sequence", normalizers },
     pre_tokenizer: { type: "Sequence", pretokenizers: preTokenizers },
-    model: { type: "BPE", ...settings, merges: joins ? merges.map((merge) => merge.join(" ")) : merges },
+    model: { type: "BPE", ...settings, merges: needsPairs ? merges.map((merge) => merge.split(" ")) : merges },
   });
   // An object with this many keys is slow to build.
   const vocab = Array.from(ids, ([spelling, id]) => `${JSON.stringify(spelling)}:${id}`);

@@ -14,8 +14,6 @@ const MAX_CUTTING = 2e8;
 const CONTROLS =
   /^<(\|im_(start|end)\||(start|end)_of_turn|eos|\|"\||\|(turn|channel|tool_(call|response))|(turn|channel|tool_(call|response))\|)>$/;
 
-export type Merge = [left: string, right: string];
-
 /** The lists under tokenizer.ggml. */
 export class Vocabulary {
   readonly tokens: string[];
@@ -49,29 +47,27 @@ export class Vocabulary {
     return this.tokens[id] ? id : undefined;
   }
 
-  /** `tokenizers` aborts the process over some merges that make no token. */
-  listedMerges(): Merge[] {
-    return this.keys.strings("merges", MAX_MERGES).map((merge) => {
-      const cut = merge.indexOf(" ", 1);
-      const [left, right] = [merge.slice(0, cut), merge.slice(cut + 1)];
-      if (cut > 0 && this.ids.has(left + right)) return [left, right];
-      throw damaged(this.keys.path, `the merge ${quoted(merge)} makes no token`);
-    });
+  /** A merge is two tokens with a space between. `tokenizers` aborts the process over some that make no token. */
+  listedMerges(): string[] {
+    const merges = this.keys.strings("merges", MAX_MERGES);
+    const bad = merges.find((merge) => !/^[^ ]+ [^ ]+$/.test(merge) || !this.ids.has(merge.replace(" ", "")));
+    if (bad !== undefined) throw damaged(this.keys.path, `the merge ${quoted(bad)} makes no token`);
+    return merges;
   }
 
   /** SentencePiece joins any two neighbours that make a token, the best score first. */
-  scoredMerges(): Merge[] {
+  scoredMerges(): string[] {
     const scores = this.keys.numbers("scores", this.tokens.length, 0);
     const pieces = [...this.ids].filter(([, id]) => this.#types[id] === NORMAL);
     if (pieces.reduce((sum, [piece]) => sum + piece.length ** 2, 0) > MAX_CUTTING) {
       throw this.#beyond(`${MAX_CUTTING} for the sum of its tokens' squared lengths`);
     }
     pieces.sort(([, a], [, b]) => (scores[b] as number) - (scores[a] as number));
-    const merges: Merge[] = [];
+    const merges: string[] = [];
     for (const [piece] of pieces) {
       for (let cut = 1; cut < piece.length; cut++) {
         const [left, right] = [piece.slice(0, cut), piece.slice(cut)];
-        if (this.ids.has(left) && this.ids.has(right)) merges.push([left, right]);
+        if (this.ids.has(left) && this.ids.has(right)) merges.push(`${left} ${right}`);
       }
       if (merges.length > MAX_MERGES) throw this.#beyond(`${MAX_MERGES} merges`);
     }
