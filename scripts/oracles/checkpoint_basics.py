@@ -1,6 +1,6 @@
 """Tiny checkpoints of Llama, Qwen3 and Granite, in each float type, kind of RoPE and quantized format."""
 
-from checkpoint_case import EOS_ID, VOCAB_SIZE, Case, Config
+from checkpoint_case import CALM, EOS_ID, VOCAB_SIZE, Case, Config
 
 LLAMA: Config = {
     "architectures": ["LlamaForCausalLM"],
@@ -186,7 +186,7 @@ AFFINE = {
 
 SMALL: Config = LLAMA | {"intermediate_size": 96, "rope_theta": 1e4, "torch_dtype": "bfloat16"}
 SMALL_FLOATS = {
-    f"llama-{mode}": Case(SMALL | change, conversions=[{"quantize": True, "q_mode": mode}])
+    f"llama-{mode}": Case(SMALL | change, gains=CALM, conversions=[{"quantize": True, "q_mode": mode}])
     for mode, change in {"mxfp4": {}, "mxfp8": TIED, "nvfp4": TIED | {"torch_dtype": "float16"}}.items()
 }
 

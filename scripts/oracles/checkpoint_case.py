@@ -13,6 +13,9 @@ VOCAB_SIZE = 301
 EOS_ID = 295
 POSITIONS = [0, 1, 2, 15, 16, 31, 63, 64, 100, 127, 128, 149]
 WINDOWED_POSITIONS = [0, 15, 16, 17, 64, 127, 128, 143, 144, 200, 256, 299]
+QUERIES_AND_KEYS = ("q_proj.weight", "k_proj.weight", "q_norm.weight", "k_norm.weight")
+# Gains for quantized models, as peaked attention multiplies the error of int8 inputs.
+CALM = dict.fromkeys(QUERIES_AND_KEYS, 1.0)
 
 
 @dataclass

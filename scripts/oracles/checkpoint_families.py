@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from checkpoint_basics import LLAMA, TIED, WINDOW_MISTAKES, YARN
-from checkpoint_case import Case, Config, without
+from checkpoint_case import CALM, Case, Config, without
 from checkpoint_layouts import openai_mxfp4, with_mtp_layer, with_qwen_mtp, with_unused_keys
 
 SLIDING, FULL, LINEAR = "sliding_attention", "full_attention", "linear_attention"
@@ -33,9 +33,9 @@ def family(model_type: str, name: str, config: Config = COMMON) -> Config:
     return config | {"architectures": [f"{name}ForCausalLM"], "model_type": model_type}
 
 
-def q4(config: Config, **rest: Any) -> Case:
+def q4(config: Config, gains: dict[str, float] | None = None, **rest: Any) -> Case:
     """The config must be one on which mlx-lm agrees with transformers. A mixture must choose every expert."""
-    return Case(config, conversions=[Q4], **rest)
+    return Case(config, gains=CALM | (gains or {}), conversions=[Q4], **rest)
 
 
 def multimodal(model_type: str, name: str, text: Config, rest: Config) -> Config:
@@ -95,7 +95,8 @@ DENSE = {
     "starcoder2-q4": q4(STARCODER2 | NO_WINDOW),
     "lfm2": Case(LFM2, mistakes=[{"norm_eps": 1e-5}], gains=LFM2_GAINS),
     "lfm2-q4": q4(
-        without(LFM2, "full_attn_idxs") | {"layer_types": ["conv", FULL, "conv"], "conv_bias": False}, gains=LFM2_GAINS
+        without(LFM2, "full_attn_idxs") | {"layer_types": ["conv", FULL, "conv"], "conv_bias": False},
+        gains={"conv.out_proj.weight": 0.2, "w2.weight": 0.5},
     ),
     "phi3": Case(PHI3 | WINDOW, mistakes=[*WINDOW_MISTAKES, {"partial_rotary_factor": 1.0}], gains=PHI3_GAINS),
     "phi3-longrope": Case(
@@ -109,7 +110,7 @@ DENSE = {
         "phi3",
         [NO_ATTENTION_FACTOR, {"rope_scaling": {"long_factor": SHORT_FACTORS}}],
     ),
-    "phi3-q4": q4(PHI3, gains=PHI3_GAINS),
+    "phi3-q4": q4(PHI3),
 }
 
 # Published configs leave the tying to its default.
@@ -208,7 +209,8 @@ OUTER_VOCABULARY: Config = {"vocab_size": COMMON["vocab_size"]}
 
 
 def gemma4_q4(text: Config) -> Case:
-    return q4(multimodal("gemma4", "Gemma4", text, GEMMA4_TOWERS | OUTER_VOCABULARY), gains=GEMMA4_GAINS)
+    gains = GEMMA4_GAINS | {"q_norm.weight": 0.3}
+    return q4(multimodal("gemma4", "Gemma4", text, GEMMA4_TOWERS | OUTER_VOCABULARY), gains=gains)
 
 
 GEMMA_CASES = {
@@ -303,20 +305,19 @@ def qwen_multimodal(model_type: str, name: str, text: Config) -> Config:
     return multimodal(model_type, name, text, rest)
 
 
-QWEN3_5_MULTIMODAL = qwen_multimodal("qwen3_5", "Qwen3_5", QWEN3_5 | TWO_LAYERS)
+def qwen_q4(model_type: str, name: str, text: Config, **rest: Any) -> Case:
+    """The source is float32, since mlx-lm adds one to the norms' gains in the source's own type."""
+    return q4(qwen_multimodal(model_type, name, text | {"dtype": "float32"}) | BFLOAT16, saving=STACKED, **rest)
+
+
 QWEN3_5_CASES = {
     "qwen3_5": Case(QWEN3_5, mistakes=[{"rope_parameters": {"rope_theta": 1e4}}], saving=STACKED),
-    "qwen3_5-multimodal": Case(QWEN3_5_MULTIMODAL, saving=STACKED, publish=with_qwen_mtp),
-    # mlx-lm adds one to the norms' gains in the checkpoint's own type, which bfloat16 would round too far.
-    "qwen3_5-q4": q4(
-        qwen_multimodal("qwen3_5", "Qwen3_5", QWEN3_5 | {"dtype": "float32"}) | BFLOAT16,
-        saving=STACKED,
-        publish=with_qwen_mtp,
+    "qwen3_5-multimodal": Case(
+        qwen_multimodal("qwen3_5", "Qwen3_5", QWEN3_5 | TWO_LAYERS), saving=STACKED, publish=with_qwen_mtp
     ),
+    "qwen3_5-q4": qwen_q4("qwen3_5", "Qwen3_5", QWEN3_5, publish=with_qwen_mtp),
     "qwen3_5_moe": Case(QWEN3_5_MOE, mistakes=[{"num_experts_per_tok": 3}], chooses=True, saving=STACKED),
-    "qwen3_5_moe-q4": q4(
-        qwen_multimodal("qwen3_5_moe", "Qwen3_5Moe", QWEN3_5_MOE | WIDER | {"num_experts_per_tok": 3}), saving=STACKED
-    ),
+    "qwen3_5_moe-q4": qwen_q4("qwen3_5_moe", "Qwen3_5Moe", QWEN3_5_MOE | WIDER | {"num_experts_per_tok": 3}),
 }
 
 QWEN3_MOE = family("qwen3_moe", "Qwen3Moe") | {
@@ -358,7 +359,7 @@ GPT_OSS_MXFP4 = Case(
         "quantization_config": {"modules_to_not_convert": UNQUANTIZED, "quant_method": "mxfp4"},
     },
     mistakes=[{"swiglu_limit": 100.0}],
-    gains=GPT_OSS_GAINS | {"experts.gate_up_proj": 10.0},
+    gains=CALM | GPT_OSS_GAINS | {"experts.gate_up_proj": 10.0},
     publish=openai_mxfp4,
 )
 
@@ -366,7 +367,7 @@ GPT_OSS_MXFP4 = Case(
 def gpt_oss_converted(*conversions: Config) -> Case:
     """mlx-lm reads only the mxfp4 layout, and always truncates YaRN's range."""
     config = GPT_OSS_MXFP4.config | WIDER | {"rope_scaling": without(GPT_OSS["rope_scaling"], "truncate")}
-    return replace(GPT_OSS_MXFP4, config=config, gains=GPT_OSS_GAINS, conversions=list(conversions))
+    return replace(GPT_OSS_MXFP4, config=config, gains=CALM | GPT_OSS_GAINS, conversions=list(conversions))
 
 
 LATENT: Config = without(COMMON, "head_dim") | {
@@ -407,7 +408,7 @@ GLM_MOE_DSA = family("glm_moe_dsa", "GlmMoeDsa", without(LATENT, "rope_theta")) 
     "num_hidden_layers": 3,
     "first_k_dense_replace": 2,
     "indexer_types": ["full", "full", "shared"],
-    "index_topk": 8,
+    "index_topk": 4,
     "index_n_heads": 8,
     "index_head_dim": 16,
     "indexer_rope_interleave": True,
@@ -452,10 +453,11 @@ MIXTURES = {
         mistakes=[{"norm_topk_prob": True}],
         chooses=True,
     ),
-    "deepseek_v3-q4": q4(DEEPSEEK_V3 | QUANTIZABLE | EVERY_EXPERT, gains=LATENT_GAINS),
+    "deepseek_v3-q4": q4(DEEPSEEK_V3 | QUANTIZABLE | EVERY_EXPERT, gains={"q_b_proj.weight": 0.8}),
+    # Tied, for greedy tokens with wide margins: few inputs are free of the indexers' near ties.
     "glm_moe_dsa": Case(
-        GLM_MOE_DSA,
-        mistakes=[{"index_topk": 7}, {"index_topk": 9}, {"indexer_types": ["full", "shared", "shared"]}],
+        GLM_MOE_DSA | TIED,
+        mistakes=[{"index_topk": 3}, {"index_topk": 5}, {"indexer_types": ["full", "shared", "shared"]}],
         gains=LATENT_GAINS,
         chooses=True,
         publish=with_mtp_layer,
@@ -465,8 +467,7 @@ MIXTURES = {
         without(GLM_MOE_DSA, "indexer_types")
         | QUANTIZABLE
         | EVERY_EXPERT
-        | {"num_hidden_layers": 2, "first_k_dense_replace": 1, "index_topk": 512, "index_head_dim": 32},
-        gains=LATENT_GAINS,
+        | {"num_hidden_layers": 2, "first_k_dense_replace": 1, "index_topk": 512, "index_head_dim": 32}
     ),
 }
 

@@ -21,6 +21,8 @@ GREEDY_STEPS = 12
 LEAST_MARGIN = 0.1
 # Between the last expert or key chosen and the first one left, in deviations of their scores: 32 roundings to float16.
 LEAST_GAP = 2**-7
+# How many of the last tokens to draw again, when the rest are free of such ties.
+REDRAWN = 2
 # The embedding's first and last rows, at kept positions.
 FIXED_TOKENS = {15: 0, 16: VOCAB_SIZE - 1}
 
@@ -103,7 +105,7 @@ def continuation(forward: Forward, tokens: list[int], chooses: bool) -> tuple[li
     while len(greedy) < GREEDY_STEPS:
         logits, close = run_watching(forward, tokens + greedy) if chooses else (forward(tokens + greedy), [])
         second, best = np.sort(logits[-1])[-2:]
-        if close or best - second < LEAST_MARGIN:
+        if any(at >= len(tokens) - REDRAWN for at in close) or best - second < LEAST_MARGIN:
             return None
         greedy.append(int(logits[-1].argmax()))
         margins.append(best - second)
@@ -118,7 +120,7 @@ def write_expected(folder: Path, forward: Forward, positions: list[int], chooses
     if chooses:
         avoid_ties(random, forward, tokens)
     while not (found := continuation(forward, tokens, chooses)):
-        kept = length - 2 if chooses else 0
+        kept = length - REDRAWN if chooses else 0
         tokens[kept:] = draw_input(random, length)[kept:]
 
     greedy, margins = found

@@ -7,12 +7,12 @@ import zlib
 from pathlib import Path
 
 import torch
-from checkpoint_case import Case, Config, without
+from checkpoint_case import QUERIES_AND_KEYS, Case, Config, without
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedModel
 
 # Gives attention scores a deviation above 2: peaked enough for positions to matter.
-GAINS = dict.fromkeys(("q_proj.weight", "k_proj.weight", "q_norm.weight", "k_norm.weight"), 1.5)
+GAINS = dict.fromkeys(QUERIES_AND_KEYS, 1.5)
 # The mean and deviation of what is neither a matrix nor a norm's gain, by the end of its name.
 SPREADS = {
     "dt_bias": (-3.0, 1.0),  # Some heads then remember for a hundred tokens.
