@@ -97,6 +97,11 @@ engine::GenerationSpec to_generation(Napi::Object spec) {
           spec.Get("fill").ToBoolean()};
 }
 
+std::shared_ptr<engine::Request> adapted(Napi::Value spec, std::shared_ptr<engine::Request> request) {
+  request->adapter = optional(spec.ToObject().Get("adapter"), unwrap<weights::Adapter>).value_or(nullptr);
+  return request;
+}
+
 decode::BeamOptions to_beams(Napi::Object spec) {
   decode::BeamOptions beams{number<int>(spec["width"]), number<int>(spec["groups"]),
                             number<float>(spec["lengthPenalty"]), number<float>(spec["diversityPenalty"])};
@@ -111,15 +116,16 @@ decode::BeamOptions to_beams(Napi::Object spec) {
 
 void define_decoding(Napi::Object exports) {
   define(exports, "generate", [](Info info) {
-    submit<engine::Runner>(info[2], std::make_shared<engine::Generation>(to_generation(info[3].ToObject()),
-                                                                         reporter(info, from_progress, from_end)));
+    submit<engine::Runner>(
+        info[2], adapted(info[3], std::make_shared<engine::Generation>(to_generation(info[3].ToObject()),
+                                                                       reporter(info, from_progress, from_end))));
   });
 
   define(exports, "searchBeams", [](Info info) {
     const Napi::Object spec = info[3].ToObject();
-    submit<engine::Runner>(info[2],
-                           std::make_shared<engine::BeamGeneration>(to_generation(spec), to_beams(spec),
-                                                                    reporter(info, from_progress, from_beams)));
+    submit<engine::Runner>(
+        info[2], adapted(spec, std::make_shared<engine::BeamGeneration>(to_generation(spec), to_beams(spec),
+                                                                        reporter(info, from_progress, from_beams))));
   });
 
   define(exports, "score", [](Info info) {

@@ -6,10 +6,22 @@
 
 namespace mi::binding {
 
+inline Folder to_folder(const std::string& path, Napi::Value files, bool on_disk) {
+  if (files.IsUndefined()) return path;
+  const auto described = list(files, [&](Napi::Value entry) -> Folder::Files::value_type {
+    const Napi::Object file = entry.ToObject();
+    const std::string name = text(file["name"]);
+    const auto head = elements<uint8_t>(file["head"]);
+    return {name, std::make_shared<File>(path + '/' + name, number<size_t>(file["size"]),
+                                         std::string(head.begin(), head.end()))};
+  });
+  return {path, {described.begin(), described.end()}, on_disk};
+}
+
 inline engine::WeightsSpec to_weights_spec(Napi::Object spec) {
   const std::string device = text(spec["device"]);
   using enum ops::DeviceChoice;
-  return {text(spec["folder"]),
+  return {to_folder(text(spec["folder"]), spec["made"], true),
           device == "cpu"   ? cpu
           : device == "gpu" ? gpu
                             : automatic,

@@ -1,5 +1,6 @@
 #include "binding/exports.h"
 #include "binding/loading.h"
+#include "engine/adapters.h"
 #include "engine/load.h"
 #include "engine/system.h"
 #include "engine/thread.h"
@@ -30,6 +31,13 @@ Napi::Value from_model(Napi::Env env, const engine::LoadedModel& model) {
   return object;
 }
 
+Napi::Value from_adapter(Napi::Env env, const engine::LoadedAdapter& loaded) {
+  auto object = Napi::Object::New(env);
+  object["handle"] = wrap(env, loaded.adapter, loaded.bytes);
+  object["bytes"] = double(loaded.bytes);
+  return object;
+}
+
 Napi::Value from_estimate(Napi::Env env, const engine::Estimate& estimate) {
   auto object = Napi::Object::New(env);
   object["fits"] = estimate.fits;
@@ -54,17 +62,6 @@ engine::LoadSpec to_load_spec(Napi::Object spec) {
           text(spec["release"])};
 }
 
-Folder to_described(const std::string& label, Napi::Value files) {
-  const auto described = list(files, [&](Napi::Value entry) -> Folder::Files::value_type {
-    const Napi::Object file = entry.ToObject();
-    const std::string name = text(file["name"]);
-    const auto head = elements<uint8_t>(file["head"]);
-    return {name, std::make_shared<File>(label + '/' + name, number<size_t>(file["size"]),
-                                         std::string(head.begin(), head.end()))};
-  });
-  return {label, {described.begin(), described.end()}};
-}
-
 }  // namespace
 
 void define_models(Napi::Object exports) {
@@ -75,6 +72,18 @@ void define_models(Napi::Object exports) {
   });
 
   define_disposal<engine::Runner>(exports, "disposeModel");
+
+  define(exports, "loadAdapter", [](Info info) {
+    engine::load_adapter(unwrap<engine::Runner>(info[2]), text(info[3]), reporter(info, to_undefined, from_adapter));
+  });
+
+  define(exports, "disposeAdapter", [](Info info) {
+    engine::post([runner = unwrap<engine::Runner>(info[2]), adapter = unwrap<weights::Adapter>(info[3]),
+                  listener = reporter(info, to_undefined, to_undefined)] {
+      runner->unmount(*adapter);
+      listener->done({});
+    });
+  });
 
   define(exports, "stats", [](Info info) {
     const engine::RunnerStats stats = unwrap<engine::Runner>(info[0])->stats();
@@ -87,7 +96,7 @@ void define_models(Napi::Object exports) {
 
   define(exports, "estimate", [](Info info) {
     engine::LoadSpec spec = to_load_spec(info[2].ToObject());
-    spec.folder = to_described(spec.folder.path(), info[3]);
+    spec.folder = to_folder(spec.folder.path(), info[3], false);
     engine::estimate_model(std::move(spec), reporter(info, to_undefined, from_estimate));
   });
 }

@@ -305,7 +305,7 @@ export interface Addon {
   score(...args: [...Address, Handle<"model">, ScoringSpec]): void;
   /** Reads adapter_config.json and the weights beside it. Gives { handle: Handle<"adapter">, bytes }. */
   loadAdapter(...args: [...Address, Handle<"model">, folder: string]): void;
-  /** Fails the calls that use it with DISPOSED, and frees it and its prefixes. Disposing of the model does so too. */
+  /** Fails the calls that use it with DISPOSED, and frees it. Disposing of the model does so too. */
   disposeAdapter(...args: [...Address, Handle<"model">, Handle<"adapter">]): void;
   openSession(model: Handle<"model">): Handle<"session">;
   /** These two take the session's first `keep` tokens. A fork gives a Handle<"session">. */

@@ -8,21 +8,21 @@ namespace mi {
 
 std::vector<std::string> Folder::names() const {
   std::vector<std::string> names;
-  if (described_) {
-    for (const auto& [name, file] : *described_) names.push_back(name);
-  } else {
-    for (const auto& entry : std::filesystem::directory_iterator(path_)) names.push_back(entry.path().filename());
-  }
+  for (const auto& [name, file] : described_) names.push_back(name);
+  if (!on_disk_) return names;
+  for (const auto& entry : std::filesystem::directory_iterator(path_)) names.push_back(entry.path().filename());
   return names;
 }
 
 bool Folder::has(const std::string& name) const {
   std::error_code ignored;
-  return described_ ? described_->contains(name) : std::filesystem::exists(path_ + '/' + name, ignored);
+  return is_described(name) || (on_disk_ && std::filesystem::exists(path_ + '/' + name, ignored));
 }
 
 std::shared_ptr<const File> Folder::open(const std::string& name) const {
-  return described_ ? described_->at(name) : std::make_shared<const File>(path_ + '/' + name);
+  if (is_described(name)) return described_.at(name);
+  if (!on_disk_) throw Error(Code::not_found, path_, " has no ", name, ".");
+  return std::make_shared<const File>(path_ + '/' + name);
 }
 
 std::string Folder::read_text(const std::string& name) const {

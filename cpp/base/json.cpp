@@ -175,6 +175,19 @@ bool Json::has(std::string_view key) const {
   return found != object().end() && !found->second.is_null();
 }
 
+Json Json::with(const Json& defaults) const {
+  Json both = *this;
+  Object entries = is_null() ? Object() : object();
+  if (!defaults.is_null()) entries.insert(defaults.object().begin(), defaults.object().end());
+  both.value_ = std::move(entries);
+  return both;
+}
+
+const Json::List& Json::list(size_t length) const {
+  if (list().size() != length) refuse(join("a list of ", length));
+  return list();
+}
+
 bool Json::boolean() const { return as<bool>("true or false"); }
 double Json::number() const { return as<double>("a number"); }
 const std::string& Json::string() const { return as<std::string>("a string"); }

@@ -21,11 +21,16 @@ class Json {
 
   bool is_null() const { return std::holds_alternative<std::monostate>(value_); }
   bool is_object() const { return std::holds_alternative<Object>(value_); }
+  bool is_string() const { return std::holds_alternative<std::string>(value_); }
   bool is_boolean() const { return std::holds_alternative<bool>(value_); }
 
   // Null, under its own name, if the key is absent.
   Json operator[](std::string_view key) const;
   bool has(std::string_view key) const;
+
+  // This object, with those entries of another whose keys it lacks. A key that holds null is not lacking.
+  Json with(const Json& defaults) const;
+  Json with(const char* defaults) const { return with(parse(defaults, *file_)); }
 
   bool boolean() const;
   double number() const;
@@ -41,6 +46,10 @@ class Json {
   // A dimension or a count, from 1 to `max`.
   int size(int max) const { return static_cast<int>(integer(1, max)); }
   int size_or(int fallback, int max) const { return is_null() ? fallback : size(max); }
+  // From 0 to `max`.
+  int count_or(int fallback, int max) const { return is_null() ? fallback : static_cast<int>(integer(0, max)); }
+  // A list of just this length.
+  const List& list(size_t length) const;
 
  private:
   friend class JsonParser;

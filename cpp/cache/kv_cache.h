@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/digest.h"
 #include "ops/attention.h"
 
 namespace mi::cache {
@@ -21,8 +22,10 @@ class KvCache {
   explicit KvCache(std::shared_ptr<const ops::KvPlan> plan) : store_(std::move(plan)) {}
 
   int length() const { return length_; }
-  // It can be rewound to any length from this one up. Below it, a window has moved on.
+  // Below this length, a window or a recurrent state has moved on.
   int floor() const { return store_.floor(); }
+  // What `rewind` would leave.
+  int reach(int length) const { return store_.reach(std::min(length_, length)); }
   const ops::KvStore& store() const { return store_; }
   const std::shared_ptr<const ops::KvPlan>& plan() const { return store_.plan(); }
 
@@ -33,13 +36,13 @@ class KvCache {
   // Counts the next `count` tokens as cached, and says where a step is to write them. Changes nothing if it throws.
   ops::Segment extend(int count) {
     store_.reserve({length_, length_ + count, 0});
-    length_ += count;
+    store_.advance(length_ += count);
     return {&store_, length_ - count, count};
   }
 
-  // Forgets every token past `length`, or all of them if that is below the floor.
+  // Forgets every token past `length`, and as many more as it must.
   void rewind(int length) {
-    length_ = std::min(length_, length) < floor() ? 0 : std::min(length_, length);
+    length_ = reach(length);
     store_.truncate(length_);
   }
   void clear() { rewind(0); }
@@ -47,12 +50,14 @@ class KvCache {
   KvCache fork(int length) const {
     KvCache copy = *this;
     copy.rewind(length);
+    copy.store_.states().shed();
     return copy;
   }
 
-  SavedPage save_page(int index) const {
+  SavedPage save_page(int index, bool with_state = true) const {
     SavedPage page;
-    page.block = store_.save_page(index * cpu::kPage, std::min(cpu::kPage, length_ - index * cpu::kPage), page.size);
+    page.block =
+        store_.save_page(index * cpu::kPage, std::min(cpu::kPage, length_ - index * cpu::kPage), with_state, page.size);
     return page;
   }
 
@@ -76,12 +81,15 @@ class KvCache {
 struct Sequence {
   std::vector<uint32_t> tokens;
   std::optional<KvCache> cache;
+  // Of the adapter under which it runs, or zero.
+  Digest adapter = {};
 
   // A step that is running may have cached a token that the host has yet to see.
   int held() const { return cache ? std::min(cache->length(), int(tokens.size())) : 0; }
 
   Sequence fork(int length) const {
-    return {{tokens.begin(), tokens.begin() + length}, cache ? std::optional(cache->fork(length)) : std::nullopt};
+    return {
+        {tokens.begin(), tokens.begin() + length}, cache ? std::optional(cache->fork(length)) : std::nullopt, adapter};
   }
 };
 

@@ -10,6 +10,7 @@ using cpu::PageEncoding;
 using ops::Real;
 
 void quantize(ops::KvShape& shape, PageEncoding encoding, int bits, int group, const std::string& source) {
+  if (shape.exact) return;
   if ((bits != 4 && bits != 8) || (group != 32 && group != 64 && group != 128) || shape.dim % group) {
     throw Error(Code::unsupported, source, " asks for a cache of ", bits, " bits in groups of ", group,
                 ", and this model's heads have ", shape.dim,
@@ -31,23 +32,27 @@ void encode(ops::KvShape& shape, const std::string& name) {
 
 }  // namespace
 
-ops::KvPlan plan_cache(const ops::Backend& backend, ops::KvShape shape, const std::vector<int>& windows,
-                       const CacheOptions& options) {
-  const int count = std::exchange(shape.layers, 1);
-  shape.real = backend.is_gpu() ? *ops::real_of(backend.dtype) : Real::f16;
-  encode(shape, options.encoding);
-  std::vector layers(count, shape);
-  for (size_t i = 0; i < windows.size(); ++i) layers[i].window = windows[i];
+ops::KvPlan plan_cache(const ops::Backend& backend, const ops::CacheShape& kept, const CacheOptions& options) {
+  std::vector<ops::KvShape> layers;
+  for (ops::KvShape shape : kept.layers) {
+    const int count = std::exchange(shape.layers, 1);
+    shape.real = backend.is_gpu() ? *ops::real_of(backend.dtype) : Real::f16;
+    if (shape.heads) encode(shape, options.encoding);
+    layers.insert(layers.end(), count, shape);
+  }
   if (options.encoding.empty() && !options.widths.is_null()) {
     for (const Json& entry : options.widths.list()) {
-      ops::KvShape& layer = layers[entry["layer_idx"].integer(0, count - 1)];
+      ops::KvShape& layer = layers[entry["layer_idx"].integer(0, int(layers.size()) - 1)];
       const int bits = entry["bits"].size(32);
-      if (bits < 16)
+      if (bits < 16 && layer.heads)
         quantize(layer, PageEncoding::affine, bits, entry["group_size"].size_or(64, 1 << 20), "kv_config.json");
     }
   }
   const bool paged = options.layout.empty() ? !backend.plain : options.layout == "paged";
-  return {backend, layers, paged ? ops::KvLayout::paged : ops::KvLayout::contiguous, ops::Budget::open(backend)};
+  return {backend,
+          {layers, kept.states},
+          paged ? ops::KvLayout::paged : ops::KvLayout::contiguous,
+          ops::Budget::open(backend)};
 }
 
 std::shared_ptr<const ops::KvPlan> widen(const ops::KvPlan& plan) {

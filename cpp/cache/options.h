@@ -12,9 +12,8 @@ struct CacheOptions {
   Json widths = {};
 };
 
-// `shape` has the model's sizes, and `windows` those of its layers, or is empty. Throws UNSUPPORTED.
-ops::KvPlan plan_cache(const ops::Backend& backend, ops::KvShape shape, const std::vector<int>& windows = {},
-                       const CacheOptions& options = {});
+// Throws UNSUPPORTED.
+ops::KvPlan plan_cache(const ops::Backend& backend, const ops::CacheShape& kept, const CacheOptions& options = {});
 
 // The same in float32 throughout, for a sequence whose numbers have left float16's range. Null if they could not have.
 std::shared_ptr<const ops::KvPlan> widen(const ops::KvPlan& plan);

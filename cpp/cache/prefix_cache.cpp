@@ -7,11 +7,12 @@ namespace {
 constexpr size_t kMaxEntries = 1024;
 
 bool covers(const Sequence& a, const Sequence& b) {
-  return a.held() >= b.held() && a.cache->floor() <= b.cache->floor() && common_length(a.tokens, b.tokens) == b.held();
+  return a.adapter == b.adapter && a.held() >= b.held() && a.cache->floor() <= b.cache->floor() &&
+         common_length(a.tokens, b.tokens) == b.held();
 }
 
 size_t bytes_of(const KvCache& cache) {
-  size_t bytes = 0;
+  size_t bytes = cache.store().states().after() ? cache.plan()->state_bytes() : 0;
   for (const auto& run : cache.store().runs())
     bytes += run.slabs.empty() ? 0 : run.slabs.size() * run.slabs[0]->bytes();
   return bytes;
@@ -24,15 +25,17 @@ int common_length(std::span<const uint32_t> a, std::span<const uint32_t> b) {
 }
 
 void PrefixCache::count(const Sequence& entry, int change) {
+  const auto count_one = [&](const auto* memory) {
+    const int holders = holders_[memory] += change;
+    if (holders == 1 && change > 0) bytes_ += memory->bytes();
+    if (holders > 0) return;
+    bytes_ -= memory->bytes();
+    holders_.erase(memory);
+  };
   for (const auto& run : entry.cache->store().runs()) {
-    for (const auto& slab : run.slabs) {
-      const int holders = holders_[slab.get()] += change;
-      if (holders == 1 && change > 0) bytes_ += slab->bytes();
-      if (holders > 0) continue;
-      bytes_ -= slab->bytes();
-      holders_.erase(slab.get());
-    }
+    for (const auto& slab : run.slabs) count_one(slab.get());
   }
+  if (const ops::State* state = entry.cache->store().states().after()) count_one(state);
 }
 
 void PrefixCache::insert(const Sequence& sequence) {

@@ -29,7 +29,7 @@ class PrefixCache {
 
   size_t max_bytes_, bytes_ = 0;
   std::list<Sequence> entries_;
-  std::unordered_map<const ops::Slab*, int> holders_;
+  std::unordered_map<const void*, int> holders_;
 };
 
 }  // namespace mi::cache

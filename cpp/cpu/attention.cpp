@@ -67,8 +67,9 @@ class AttentionRun {
   int threads_for(size_t rows) const { return rows < kMinParallelRows ? 1 : threads_; }
   // The last that the row sees.
   int position_of(const Tile& tile, int row) const {
-    return tile.sequence->position + (in_.keys ? (tile.first_row + row) / group_ : -1);
+    return tile.sequence->position + (in_.keys || in_.causal ? (tile.first_row + row) / group_ : -1);
   }
+  int query_head_of(const Tile& tile, int row) const { return tile.head * group_ + (tile.first_row + row) % group_; }
   int first_page_of(const Tile& tile) const { return in_.shape.oldest_seen(position_of(tile, 0)) / kPage; }
   int pages_of(const Tile& tile) const { return position_of(tile, tile.rows - 1) / kPage + 1; }
   float* partials_of(const Tile& tile, int page) const {
@@ -104,12 +105,14 @@ class AttentionRun {
     return split_rows;
   }
 
-  void norm_and_rotate(const float* from, const float* gain, size_t token, float* to) const {
+  void normalise(const float* from, const float* gain, float* to) const {
     gain ? kernels_.rms_norm(from, gain, in_.eps, dim_, to) : void(std::copy_n(from, dim_, to));
     std::fill(to + dim_, to + padded_, 0.0f);
-    if (!in_.rotations) return;
-    const float* cosines = in_.rotations + token * dim_;
-    kernels_.rotate(to, cosines, cosines + dim_ / 2, dim_ / 2);
+  }
+
+  void norm_and_rotate(const float* from, const float* gain, size_t token, float* to) const {
+    normalise(from, gain, to);
+    in_.rotation.apply(kernels_, token, to);
   }
 
   // One head's rows lie far apart, which the processor's own prefetching does not follow.
@@ -132,14 +135,13 @@ class AttentionRun {
 
   void write(const Sequence& sequence, int head) const {
     float key[kMaxHeadDim], value[kMaxHeadDim];
-    std::fill(value + dim_, value + padded_, 0.0f);
     for (int i = 0; i < sequence.count; ++i) {
       const size_t token = sequence.first + i, at = (token * in_.shape.heads + head) * dim_;
       const int position = sequence.position + i;
       prefetch_ahead(in_.keys + at, in_.shape.heads);
       prefetch_ahead(in_.values + at, in_.shape.heads);
       norm_and_rotate(in_.keys + at, in_.key_gain, token, key);
-      std::copy_n(in_.values + at, dim_, value);
+      normalise(in_.values + at, in_.value_gain, value);
       write_position(kernels_, layout_, key, value, position % kPage, page_of(sequence, head, position / kPage));
     }
   }
@@ -152,15 +154,16 @@ class AttentionRun {
   void attend(const Tile& tile, int page, const uint8_t* next, float* partials) const {
     const Sequence& sequence = *tile.sequence;
     const float* values = queries_of(sequence, tile.head) + size_t(tile.first_row) * padded_;
+    const uint8_t* mask = in_.masks ? in_.masks[&sequence - in_.sequences.data()] : nullptr;
     for (int row = first_row_in(tile, page); row < tile.rows; row += kRowBlock) {
-      Queries queries{values + row * padded_, std::min(kRowBlock, tile.rows - row), {}, {}, {}};
+      Queries queries{values + row * padded_, std::min(kRowBlock, tile.rows - row), {}, {}, {}, {}, in_.cap};
       for (int r = 0; r < queries.rows; ++r) {
         const int position = position_of(tile, row + r);
         queries.visible[r] = std::min(kPage, position + 1 - page * kPage);
         queries.hidden[r] = std::clamp(in_.shape.oldest_seen(position) - page * kPage, 0, kPage);
-        if (!sequence.mask) continue;
+        if (!mask) continue;
         queries.masks[r] =
-            sequence.mask + size_t(position - sequence.position) * (sequence.position + sequence.count) + page * kPage;
+            mask + size_t(position - sequence.position) * (sequence.position + sequence.count) + page * kPage;
       }
       const Page view{keys_of(tile, page), std::exchange(next, nullptr), &layout_};
       (layout_.integers ? kernels_.attend_codes : kernels_.attend)(queries, view, partials + row * stride_);
@@ -172,7 +175,11 @@ class AttentionRun {
     thread_local Block scratch;
     float* totals = scratch.reserve<float>(2 * kTileRows * stride_);
     std::fill_n(totals, tile.rows * stride_, 0.0f);
-    for (int row = 0; row < tile.rows; ++row) totals[row * stride_ + padded_] = -std::numeric_limits<float>::infinity();
+    for (int row = 0; row < tile.rows; ++row) {
+      float* summary = totals + row * stride_ + padded_;
+      summary[0] = in_.sinks ? in_.sinks[query_head_of(tile, row)] : -std::numeric_limits<float>::infinity();
+      summary[1] = in_.sinks ? 1 : 0;
+    }
 
     for (int page = first_page_of(tile), pages = pages_of(tile); page < pages; ++page) {
       float* partials = done ? partials_of(tile, page) : totals + kTileRows * stride_;
@@ -184,7 +191,7 @@ class AttentionRun {
 
     for (int row = 0; row < tile.rows; ++row) {
       const size_t token = tile.sequence->first + (tile.first_row + row) / group_;
-      float* out = in_.out + (token * in_.query_heads + tile.head * group_ + (tile.first_row + row) % group_) * dim_;
+      float* out = in_.out + (token * in_.query_heads + query_head_of(tile, row)) * dim_;
       const float* total = totals + row * stride_;
       const float inverse = 1 / total[padded_ + 1];
       for (int d = 0; d < dim_; ++d) out[d] = total[d] * inverse;
@@ -205,6 +212,20 @@ class AttentionRun {
 };
 
 }  // namespace
+
+void Rotation::apply(const Kernels& kernels, size_t token, float* head) const {
+  if (!angles) return;
+  if (interleaved) {
+    float seconds[kMaxHeadDim / 2];
+    for (int i = 0; i < pairs; ++i) {
+      seconds[i] = head[2 * i + 1];
+      head[i] = head[2 * i];
+    }
+    std::copy_n(seconds, pairs, head + pairs);
+  }
+  const float* cosines = angles + token * 2 * pairs;
+  kernels.rotate(head, cosines, cosines + pairs, pairs);
+}
 
 void run_attention(const Context& context, const Attention& attention) { AttentionRun(context, attention).run(); }
 

@@ -13,22 +13,36 @@ struct Sequence {
   int first, count, position;
   // Null for those that a window has left behind.
   std::vector<uint8_t*> pages;
-  // [count][position + count], zero where a token is not to see a position; or null.
-  const uint8_t* mask = nullptr;
+};
+
+// Of the first `2 * pairs` values of a head.
+struct Rotation {
+  const float* angles = nullptr;  // For each token, its cosines and then its sines; or null.
+  int pairs = 0;
+  bool interleaved = false;
+
+  // Interleaved pairs come out in two halves, like the others. No product of a query and a key shows that.
+  void apply(const Kernels& kernels, size_t token, float* head) const;
 };
 
 // Normalises and rotates the queries and keys, writes the keys and values into the pages, and attends causally.
-// Without queries it only writes. Without keys and values, every query sees what the pages hold.
+// Without queries it only writes. Without keys and values, every query sees all that the pages hold, unless it is
+// `causal`.
 struct Attention {
   PageShape shape;
   int layer, query_heads;
   std::span<const Sequence> sequences;
   const float *queries = nullptr, *keys = nullptr, *values = nullptr;  // [tokens][heads][dim]
   float scale = 1;
-  float* out = nullptr;                                    // [tokens][query_heads][dim]
-  const float *query_gain = nullptr, *key_gain = nullptr;  // [dim] for an RMS norm of each head
+  float* out = nullptr;                                                           // [tokens][query_heads][dim]
+  const float *query_gain = nullptr, *key_gain = nullptr, *value_gain = nullptr;  // [dim] for an RMS norm of each head
   float eps = 0;
-  const float* rotations = nullptr;  // For each token, dim / 2 cosines and then dim / 2 sines.
+  Rotation rotation = {};
+  bool causal = false;
+  float cap = 0;
+  const float* sinks = nullptr;  // [query_heads]
+  // Null, or for each sequence: null, or [count][position + count], zero where a token is not to see a position.
+  const uint8_t* const* masks = nullptr;
 };
 
 void run_attention(const Context& context, const Attention& attention);

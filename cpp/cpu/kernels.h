@@ -17,6 +17,8 @@ struct Format {
   Real real = Real::f32;  // The type of the floats, or of the scales and biases.
   // 32 or 64 lets AVX2 sum so many products of 8-bit codes in 16 bits, by rounding the input more coarsely.
   int coarse_span = 0;
+
+  bool operator==(const Format&) const = default;
 };
 
 // A matrix is cut into panels of 32 outputs, stored so that a product reads each panel from start to end.
@@ -66,7 +68,7 @@ static_assert(kProductScratch >= kCodeChunk * kPanel + kCodeChunk / kRun * 2 * k
 //              and for each group of a head's values, [128] float16 scales and then, unless they are levels, biases
 //   Integers:  keys [128 / 32][padded / 4][32][4] plus 128, values [padded / 32][128 / 4][32][4], PageScales
 constexpr int kPage = 128;
-constexpr int kMaxHeadDim = 512;
+constexpr int kMaxHeadDim = 576;
 struct PageScales {
   float keys[kPage], log2_values[kPage], inverse_values[kPage];
 };
@@ -104,11 +106,44 @@ struct Queries {
   const uint8_t* masks[kRowBlock];
   // Added to its scores, unless null.
   const float* biases[kRowBlock] = {};
+  // The limit of a soft cap on the scores, or 0.
+  float cap = 0;
 };
 
 // Attention over some pages, not yet normalised, is `padded` weighted values, the largest score, and the sum of the
 // weights, in `padded + kPartialExtra` floats.
 constexpr int kPartialExtra = 16;
+
+enum class Curve {
+  none,
+  silu,
+  sigmoid,
+  // The exact form, with erf, and its approximation.
+  gelu,
+  gelu_tanh,
+  // limit * tanh(x / limit)
+  soft_cap,
+  // x * sigmoid(slope * x) of an x that is `limit` at most. Its factor is clamped to the same size, and raised by 1.
+  clamped_silu,
+};
+
+struct Activation {
+  Curve curve = Curve::none;
+  float limit = 0, slope = 1;
+};
+
+// Some tokens of one head under the gated delta rule. Its state is key_dim floats for each value, the values rounded up
+// to a multiple of 32, in an order of the kernel's own.
+struct DeltaHead {
+  int count, key_dim, value_dim;
+  const float *queries, *keys, *values;
+  size_t stride;       // From one token to the next, in each of those.
+  const float* gates;  // For each token, the state's decay and the rate at which it learns.
+  const float* before;
+  float* after;
+  float* out;
+  size_t out_stride;
+};
 
 struct Kernels {
   const char* name;
@@ -119,10 +154,8 @@ struct Kernels {
   float (*sum_of_squares)(const float* x, const float* weights, int count);
   void (*rms_norm)(const float* x, const float* gain, float eps, int count, float* out);
   void (*layer_norm)(const float* x, const float* gain, const float* shift, float eps, int count, float* out);
-  // The exact form, with erf, for a multiple of 32 values.
-  void (*gelu)(float* x, size_t count);
-  // gate = silu(gate) * up, for a multiple of 32 values.
-  void (*swiglu)(float* gate, const float* up, size_t count);
+  // out = curve(x) * factors, unless those are null. `out` may be `x`.
+  void (*activate)(Activation activation, const float* x, const float* factors, int count, float* out);
   // Pairs value i with value i + half, in place.
   void (*rotate)(float* x, const float* cos, const float* sin, int half);
   float (*max)(const float* x, int count);
@@ -146,6 +179,7 @@ struct Kernels {
   void (*encode_query)(float* query, int padded);
   void (*store_codes)(const float* key, const float* value, int padded, int slot, uint8_t* page);
   void (*merge)(float* total, const float* partial, int padded);
+  void (*delta_rule)(const DeltaHead& head);
 
   // Quantizes one group of a panel, [group][32] floats, to steps of 8-bit codes with 32 scales and 32 biases.
   // `importance` weights the error of each of the group's inputs.

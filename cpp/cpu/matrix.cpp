@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 namespace mi::cpu {
 namespace {
@@ -134,6 +135,14 @@ void pack_panel(const Kernels& kernels, const Rows& rows, Format format, const f
     std::memcpy(panel, group.header, header_bytes(format));
     kernels.pack(&group.steps[0][0], format.group / kRun, format.bits, panel + header_bytes(format));
   }
+}
+
+void decode_rows(const Kernels& kernels, const Rows& rows, float* out) {
+  if (!rows.format.bits) return kernels.widen(rows.format.real, rows.weights, size_t(rows.count) * rows.inputs, out);
+  std::vector<uint8_t> panel(PackedMatrix{kPanel, rows.inputs, rows.format}.bytes());
+  pack_panel(kernels, rows, rows.format, nullptr, panel.data());
+  for (int row = 0; row < rows.count; ++row, out += rows.inputs)
+    kernels.gather({panel.data(), rows.inputs, rows.format}, row, out);
 }
 
 void quantize_rows(const Kernels& kernels, const Rows& floats, const float* importance, const Rows& out) {

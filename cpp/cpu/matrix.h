@@ -37,6 +37,9 @@ size_t scale_row_bytes(int inputs, Format format);
 // `importance` is null, or says for each input how much an error in its weights matters.
 void pack_panel(const Kernels& kernels, const Rows& rows, Format format, const float* importance, uint8_t* panel);
 
+// The rows as [count][inputs] floats.
+void decode_rows(const Kernels& kernels, const Rows& rows, float* out);
+
 // Quantizes rows of floats exactly as pack_panel does, but into MLX's layout.
 void quantize_rows(const Kernels& kernels, const Rows& floats, const float* importance, const Rows& out);
 

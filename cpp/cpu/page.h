@@ -25,6 +25,8 @@ struct PageShape {
   int bits = 0, group = 0;
   // A token sees this many, itself included; or all, if it is 0.
   int window = 0;
+  // It stays floats whatever the encoding of the rest.
+  bool exact = false;
 
   int padded() const { return round_up(dim, kPanel); }
   // The earliest position that a token sees.

@@ -21,9 +21,9 @@ struct Encoding {
 
 class ProductRun {
  public:
-  ProductRun(const Context& context, const Product& product)
+  // Its encoded input starts at `bytes`, which is moved past it.
+  ProductRun(const Context& context, const Product& product, size_t& bytes)
       : kernels_(*context.kernels), product_(product), inputs_(product.projections[0].matrix.inputs) {
-    size_t bytes = 0;
     for (const Projection& projection : product.projections) {
       const Format format = projection.matrix.format;
       const auto same = [&](const Encoding& known) {
@@ -36,15 +36,22 @@ class ProductRun {
       encodings_.push_back({format, row_bytes, bytes});
       bytes += round_up(row_bytes * product.rows, 64);
     }
-    thread_local Block encoded;
-    encoded_ = encoded.reserve<uint8_t>(bytes);
+    for (const Projection& projection : product.projections) panels_ += projection.matrix.panels();
+    if (product.is_gated()) panels_ /= 2;
+    slab_ = ceil_div(blocks(), ceil_div(product.rows, kMaxSlab)) * kRowBlock;
   }
 
-  void encode_block(int first) const {
+  void encode_into(uint8_t* encoded) { encoded_ = encoded; }
+  int blocks() const { return ceil_div(product_.rows, kRowBlock); }
+  int tiles() const { return ceil_div(product_.rows, slab_) * panels_; }
+
+  void encode_block(int block) const {
     thread_local Block normalised;
+    const int first = block * kRowBlock;
     const int rows = std::min(kRowBlock, product_.rows - first);
     for (int row = 0; row < rows; ++row) {
-      const float* x = product_.x + size_t(first + row) * product_.stride;
+      const float* x =
+          product_.x + size_t(product_.picks ? product_.picks[first + row] : first + row) * product_.stride;
       if (product_.norm.gain) {
         product_.norm.apply(kernels_, x, inputs_, normalised.reserve<float>(inputs_));
         x = normalised.data<float>();
@@ -55,18 +62,13 @@ class ProductRun {
     }
   }
 
-  // Panels are numbered through all the matrices; a gated pair counts once.
-  int panels() const {
-    int count = 0;
-    for (const Projection& projection : product_.projections) count += projection.matrix.panels();
-    return is_gated(product_.activation) ? count / 2 : count;
-  }
-
-  void compute(int panel, int first, int rows) const {
+  void compute(int number) const {
+    const int first = number / panels_ * slab_, rows = std::min(slab_, product_.rows - first);
+    int panel = number % panels_;
     size_t index = 0;
     while (panel >= product_.projections[index].matrix.panels()) panel -= product_.projections[index++].matrix.panels();
     const Projection& projection = product_.projections[index];
-    const size_t outputs = projection.matrix.outputs;
+    const size_t outputs = projection.stride ? projection.stride : projection.matrix.outputs;
     const size_t at = first * outputs + size_t(panel) * kPanel;
     const float* residual = product_.residual ? product_.residual + at : nullptr;
     // The tile's rows lie far apart, which the processor's own prefetching does not follow.
@@ -79,16 +81,10 @@ class ProductRun {
 
     alignas(64) float tile[kMaxSlab][kPanel];
     multiply(index, panel, first, rows, tile);
-    const Activation activation = product_.activation;
-    if (activation == Activation::gelu || activation == Activation::geglu)
-      kernels_.gelu(tile[0], size_t(rows) * kPanel);
-    if (is_gated(activation)) {
+    if (product_.activation.curve != Curve::none) {
       alignas(64) float up[kMaxSlab][kPanel];
-      multiply(1, panel, first, rows, up);
-      if (activation == Activation::swiglu) kernels_.swiglu(tile[0], up[0], size_t(rows) * kPanel);
-      for (int row = 0; activation == Activation::geglu && row < rows; ++row) {
-        for (int i = 0; i < kPanel; ++i) tile[row][i] *= up[row][i];
-      }
+      if (product_.is_gated()) multiply(1, panel, first, rows, up);
+      kernels_.activate(product_.activation, tile[0], product_.is_gated() ? up[0] : nullptr, rows * kPanel, tile[0]);
     }
 
     kernels_.store_tile(tile[0], rows, columns_of(projection, panel), residual, projection.out + at, outputs);
@@ -110,6 +106,10 @@ class ProductRun {
     float bias[kPanel] = {};
     if (projection.bias) std::copy_n(projection.bias + panel * kPanel, columns_of(projection, panel), bias);
     kernels_.multiply(projection.matrix.panel(panel), input, rows, bias, tile[0], scratch);
+    for (int row = 0; projection.addend && row < rows; ++row) {
+      const float* addend = projection.addend + size_t(first + row) * projection.matrix.outputs + panel * kPanel;
+      for (int i = 0, columns = columns_of(projection, panel); i < columns; ++i) tile[row][i] += addend[i];
+    }
   }
 
   const Kernels& kernels_;
@@ -117,22 +117,33 @@ class ProductRun {
   const int inputs_;
   std::vector<Encoding> encodings_;
   std::vector<size_t> encoding_of_;
-  uint8_t* encoded_;
+  uint8_t* encoded_ = nullptr;
+  // Panels are numbered through all the matrices; a gated pair counts once.
+  int panels_ = 0, slab_;
 };
+
+// Calls `work` for each of the `count` jobs of each run.
+void share_out(int threads, const std::vector<ProductRun>& runs, int (ProductRun::*count)() const,
+               void (ProductRun::*work)(int) const) {
+  std::vector<int> starts{0};
+  for (const ProductRun& run : runs) starts.push_back(starts.back() + (run.*count)());
+  parallel_for(threads, starts.back(), [&](int job) {
+    const size_t index = std::upper_bound(starts.begin(), starts.end(), job) - starts.begin() - 1;
+    (runs[index].*work)(job - starts[index]);
+  });
+}
 
 }  // namespace
 
-void run_product(const Context& context, const Product& product) {
-  const ProductRun run(context, product);
-  const int blocks = ceil_div(product.rows, kRowBlock);
-  parallel_for(context.threads, blocks, [&](int block) { run.encode_block(block * kRowBlock); });
-
-  const int slab = ceil_div(blocks, ceil_div(product.rows, kMaxSlab)) * kRowBlock;
-  const int panels = run.panels();
-  parallel_for(context.threads, ceil_div(product.rows, slab) * panels, [&](int job) {
-    const int first = job / panels * slab;
-    run.compute(job % panels, first, std::min(slab, product.rows - first));
-  });
+void run_products(const Context& context, std::span<const Product> products) {
+  std::vector<ProductRun> runs;
+  runs.reserve(products.size());
+  size_t bytes = 0;
+  for (const Product& product : products) runs.emplace_back(context, product, bytes);
+  thread_local Block encoded;
+  for (ProductRun& run : runs) run.encode_into(encoded.reserve<uint8_t>(bytes));
+  share_out(context.threads, runs, &ProductRun::blocks, &ProductRun::encode_block);
+  share_out(context.threads, runs, &ProductRun::tiles, &ProductRun::compute);
 }
 
 }  // namespace mi::cpu

@@ -11,6 +11,10 @@ struct Projection {
   PackedMatrix matrix;
   const float* bias;  // [outputs], or null
   float* out;         // [rows][outputs]
+  // Added before any activation, unless null: [rows][outputs].
+  const float* addend = nullptr;
+  // From one row of `out` to the next, if that is not `outputs`.
+  int stride = 0;
 };
 
 // A layer norm if it has a shift, else an RMS norm if it has a gain, else nothing.
@@ -23,19 +27,6 @@ struct Norm {
   }
 };
 
-enum class Activation {
-  none,
-  gelu,
-  // The first projection's `out` gets silu(first) * second, and the second's is unused.
-  swiglu,
-  // Likewise, with gelu.
-  geglu,
-};
-
-constexpr bool is_gated(Activation activation) {
-  return activation == Activation::swiglu || activation == Activation::geglu;
-}
-
 // norm(x) times each of the matrices.
 struct Product {
   const float* x;
@@ -43,11 +34,19 @@ struct Product {
   int stride;  // From one row of x to the next.
   std::span<const Projection> projections;
   Norm norm = {};
-  Activation activation = Activation::none;
+  // With two projections, the first one's `out` gets activation(first) * second, and the second's is unused.
+  Activation activation = {};
   // Added to the one output.
   const float* residual = nullptr;
+  // Which row of x each row is, unless null.
+  const uint32_t* picks = nullptr;
+
+  bool is_gated() const { return activation.curve != Curve::none && projections.size() == 2; }
 };
 
-void run_product(const Context& context, const Product& product);
+// The threads share out all of them at once, so many small products cost no more than one large one.
+void run_products(const Context& context, std::span<const Product> products);
+
+inline void run_product(const Context& context, const Product& product) { run_products(context, {&product, 1}); }
 
 }  // namespace mi::cpu

@@ -123,7 +123,9 @@ void Generation::end_if_due(bool stopped) {
 }
 
 void Generation::guess_ahead() {
-  if (constraint_ && spec_.fill && !ended())
+  // A recurrent state goes back to before a rejected draft. It catches up first, or each miss would repeat more.
+  const bool behind = last_ && cache().plan()->is_recurrent() && left() > 1;
+  if (constraint_ && spec_.fill && !ended() && !behind)
     draft_ = constraint_->forced(std::min(kMaxDraft, max_length_ - length_ - 1));
 }
 

@@ -21,9 +21,9 @@ class ModelPlan {
         loader(backend, config, weights::open_shards(spec.folder), spec.quantize),
         spec_(spec),
         model_type_(config["model_type"].string()),
-        model_(build_(config, loader)),
+        model_(build_({config, loader, spec.context_length})),
         shape_(model_->shape()),
-        cache_(cache::plan_cache(loader.backend(), shape_.kv, shape_.windows,
+        cache_(cache::plan_cache(loader.backend(), shape_.cache,
                                  {spec.cache.encoding, spec.cache.layout, weights::read_cache_widths(spec.folder)})) {
     loader.refuse_unused();
     if (spec.context_length > shape_.max_positions) {
@@ -63,8 +63,9 @@ class ModelPlan {
     const ops::Backend& backend = loader.backend();
     PrefixOptions prefixes = spec_.prefixes;
     if (prefixes.max_bytes == LoadSpec::kDefaultBytes) prefixes.max_bytes = backend.memory_bytes() / kPrefixShare;
-    const RunnerSetup setup{std::make_shared<ops::KvPlan>(cache_),           spec_.limits,         prefixes, files_,
-                            {model_type_, shape_.vocab_size, fingerprint()}, sizes_.context_length};
+    const RunnerSetup setup{
+        std::make_shared<ops::KvPlan>(cache_),           spec_.limits,          prefixes,        files_,
+        {model_type_, shape_.vocab_size, fingerprint()}, sizes_.context_length, loader.targets()};
     return {make_owned<Runner>(std::move(model_), setup),
             model_type_,
             backend.device_name(),
@@ -91,8 +92,8 @@ class ModelPlan {
       if (longest + bit <= shape_.max_positions && fits(longest + bit)) longest += bit;
     }
     const int context = spec_.context_length ? spec_.context_length
-                        : longest            ? longest
-                                             : std::min(cpu::kPage, shape_.max_positions);
+                        : longest ? std::min(longest, shape_.usual_positions ? shape_.usual_positions : longest)
+                                  : std::min(cpu::kPage, shape_.max_positions);
     return {fits(context), weights, work_bytes(), cache_.bytes_for(context), cache_.page_bytes() / cpu::kPage,
             limit,         context, longest};
   }
@@ -101,9 +102,9 @@ class ModelPlan {
     const ops::Backend& backend = loader.backend();
     std::string settings =
         join(spec_.release, ' ', mx::version(), ' ', backend.device_name(), ' ', backend.kernels_name(), ' ',
-             backend.dtype, ' ', spec_.quantize.bits, ' ', spec_.quantize.group);
+             backend.dtype, ' ', spec_.quantize.bits, ' ', spec_.quantize.group, ' ', shape_.usual_positions);
     for (const auto [group, layer] : cache_.slots) {
-      const ops::KvShape& shape = cache_.groups[group];
+      const ops::KvShape shape = group < 0 ? ops::KvShape{} : cache_.groups[group];
       settings += join(' ', int(shape.encoding), ':', int(shape.real), ':', shape.bits, ':', shape.group);
     }
     return loader.digest().then(spec_.folder.read_text("config.json")).then(settings);

@@ -33,7 +33,13 @@ bool Prefixes::start(Row& row, const std::vector<Other>& others) {
   if (row.fetch) take_fetched(row);
   if (!takes_from_memory(row, others)) return false;
   if (files_ && !row.missed_disk) fetch(row);
-  return !row.fetch;
+  if (row.fetch) return false;
+  // The pages that were read may end without a ring's window, or without a state.
+  cache::KvCache& cache = row.request->cache();
+  if (cache.reach(cache.length()) == cache.length()) return true;
+  cache.rewind(cache.length());
+  row.missed_disk = true;
+  return takes_from_memory(row, others);
 }
 
 bool Prefixes::takes_from_memory(Row& row, const std::vector<Other>& others) {
@@ -42,9 +48,10 @@ bool Prefixes::takes_from_memory(Row& row, const std::vector<Other>& others) {
   std::vector<const cache::Sequence*> sequences;
   std::vector<Holder> holders;
   const auto consider = [&](const cache::Sequence& other, bool computing) {
-    if (&other == &own || !other.cache || other.cache->plan() != plan_) return;
+    if (&other == &own || !other.cache || other.cache->plan() != plan_ || other.adapter != own.adapter) return;
     sequences.push_back(&other);
-    holders.push_back({cache::common_length(wanted, other.tokens), other.cache->floor(), other.held(), computing});
+    const int common = cache::common_length(wanted, other.tokens);
+    holders.push_back({common, other.cache->reach(common), other.held(), computing});
   };
   for (const cache::Sequence& entry : memory_.entries()) consider(entry, false);
   for (const auto [sequence, computing] : others) consider(*sequence, computing);
@@ -55,15 +62,20 @@ bool Prefixes::takes_from_memory(Row& row, const std::vector<Other>& others) {
     own.cache = sequences[reuse.holder]->cache->fork(reuse.length);
     memory_.touch(sequences[reuse.holder]);
   }
-  if (plan_->has_windows()) row.snapshots = plan_snapshots(wanted, row.request->turn_ends(), reuse);
+  if (plan_->rewinds_freely() || !row.request->is_kept()) return true;
+  row.snapshots = plan_snapshots(wanted, row.request->turn_ends(), reuse);
+  // On disk, a state can only follow a whole page.
+  for (size_t i = files_ && plan_->is_recurrent() ? row.snapshots.size() : 0; i-- > 0;)
+    row.snapshots.push_back(row.snapshots[i] / kPage * kPage);
+  std::erase_if(row.snapshots, [&](int length) { return length <= reuse.length; });
   return true;
 }
 
 cache::PageKey Prefixes::key_of(Row& row, int page) const {
   const uint32_t* tokens = row.request->sequence()->tokens.data();
+  const Digest origin = fingerprint_.then(row.request->sequence()->adapter);
   for (size_t i = row.page_names.size(); i <= size_t(page); ++i) {
-    row.page_names.push_back(
-        (i ? row.page_names.back() : fingerprint_).then(tokens + i * kPage, kPage * sizeof *tokens));
+    row.page_names.push_back((i ? row.page_names.back() : origin).then(tokens + i * kPage, kPage * sizeof *tokens));
   }
   return {row.page_names[page], {tokens + page * kPage, tokens + (page + 1) * kPage}};
 }
@@ -72,24 +84,23 @@ void Prefixes::fetch(Row& row) {
   const cache::KvCache& cache = row.request->cache();
   const int first = cache.length() / kPage, end = row.request->reusable() / kPage;
   if (first >= end || first * kPage < cache.floor()) return;
-  const size_t page_bytes = plan_->page_bytes();
+  const size_t page_bytes = plan_->saved_bytes();
   if (!plan_->budget->make_room([&] { return 2 * page_bytes; })) return;
   const int count =
       int(std::clamp<size_t>(std::min(kMaxReadBytes, plan_->budget->available() / 4) / page_bytes, 1, end - first));
   std::vector<cache::PageKey> keys;
   for (int i = 0; i < count; ++i) keys.push_back(key_of(row, first + i));
   row.fetch = std::shared_ptr<Row::Fetch>(new Row::Fetch{first, count, plan_->budget->charge(count * page_bytes)});
-  post_io(Urgency::awaited,
-          [fetch = row.fetch, keys = std::move(keys), files = files_, most = page_bytes + plan_->groups.size(),
-           wake = wake_, in_transit = in_transit_]() mutable {
-            for (const cache::PageKey& key : keys) {
-              auto page = files->read(key, most);
-              if (!page) break;
-              fetch->pages.push_back(std::move(*page));
-            }
-            std::exchange(fetch, nullptr)->done = true;
-            wake();
-          });
+  post_io(Urgency::awaited, [fetch = row.fetch, keys = std::move(keys), files = files_, page_bytes, wake = wake_,
+                             in_transit = in_transit_]() mutable {
+    for (const cache::PageKey& key : keys) {
+      auto page = files->read(key, page_bytes);
+      if (!page) break;
+      fetch->pages.push_back(std::move(*page));
+    }
+    std::exchange(fetch, nullptr)->done = true;
+    wake();
+  });
 }
 
 void Prefixes::take_fetched(Row& row) {
@@ -98,7 +109,7 @@ void Prefixes::take_fetched(Row& row) {
   // It may have been paused meanwhile.
   if (cache.length() < fetch->first * kPage) return;
   row.missed_disk = int(fetch->pages.size()) < fetch->count;
-  if (!fetch->pages.empty()) cache.rewind(fetch->first * kPage);
+  if (!fetch->pages.empty() && cache.length() > fetch->first * kPage) cache.rewind(fetch->first * kPage);
   for (const cache::SavedPage& page : fetch->pages) {
     const int expected = int(row.request->sequence()->tokens.size());
     if (plan_->budget->make_room([&] { return cache.needs(expected - cache.length()); }) &&
@@ -107,28 +118,30 @@ void Prefixes::take_fetched(Row& row) {
     row.missed_disk = true;
     break;
   }
-  cache.rewind(cache.length());
 }
 
 void Prefixes::record(Row& row) {
   const cache::Sequence* sequence = sequence_of(row);
   if (!sequence || !row.request->is_kept()) return;
   // The step's own tokens are still in the ring, so this fork can be rewound to any length that the step passed.
-  if (std::erase_if(row.snapshots, [&](int length) { return length <= sequence->held(); })) memory_.insert(*sequence);
-  if (files_) offer_pages(row);
+  // A step of a recurrent model ends where the snapshot is due.
+  const bool due = std::erase_if(row.snapshots, [&](int length) { return length <= sequence->held(); });
+  if (due) memory_.insert(*sequence);
+  if (files_) offer_pages(row, due && plan_->is_recurrent());
 }
 
-void Prefixes::offer_pages(Row& row) {
+void Prefixes::offer_pages(Row& row, bool with_state) {
   const cache::Sequence& sequence = *sequence_of(row);
-  const size_t page_bytes = plan_->page_bytes();
   for (int& page = row.pages_offered; page < sequence.held() / kPage; ++page) {
     if (!sequence.cache->store().whole(page * kPage)) continue;
     const cache::PageKey key = key_of(row, page);
-    if (!files_->claim(key.name)) continue;
-    const size_t waiting = (in_transit_.use_count() - 1) * page_bytes;
+    const bool last = with_state && (page + 1) * kPage == sequence.held();
+    if (!files_->claim(key.name) && !last) continue;
+    const size_t page_bytes = last ? plan_->saved_bytes() : plan_->page_bytes();
+    const size_t waiting = (in_transit_.use_count() - 1) * plan_->page_bytes();
     if (waiting > kMaxWriteBytes || !plan_->budget->make_room([&] { return page_bytes; }))
       return files_->forget(key.name);
-    const auto saved = std::make_shared<cache::SavedPage>(sequence.cache->save_page(page));
+    const auto saved = std::make_shared<cache::SavedPage>(sequence.cache->save_page(page, last));
     post_io(Urgency::background, [files = files_, key, saved, page, charge = plan_->budget->charge(page_bytes),
                                   in_transit = in_transit_] { files->write(key, *saved, page); });
   }

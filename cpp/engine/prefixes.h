@@ -48,7 +48,7 @@ class Prefixes {
   cache::PageKey key_of(Row& row, int page) const;
   void fetch(Row& row);
   void take_fetched(Row& row);
-  void offer_pages(Row& row);
+  void offer_pages(Row& row, bool with_state);
 
   std::shared_ptr<const ops::KvPlan> plan_;
   bool shared_;

@@ -80,6 +80,8 @@ class Request {
     fail(error);
   }
 
+  // Null for the model as it is.
+  std::shared_ptr<const weights::Adapter> adapter;
   // Called just before the end is reported.
   std::function<void()> on_end;
 

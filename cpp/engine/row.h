@@ -28,13 +28,23 @@ struct Row {
   // The tokens that it has room for in that step.
   int room = 0;
 
-  // The lengths at which a cache with windows is yet to be kept.
+  // The lengths at which a cache that cannot be rewound far is yet to be kept.
   std::vector<int> snapshots = {};
   std::shared_ptr<Fetch> fetch = nullptr;
   bool missed_disk = false;
   // The names of its first pages, and how many of those have been offered to the disk.
   std::vector<Digest> page_names = {};
   int pages_offered = 0;
+
+  // The most tokens that its next step may take. A recurrent state can be kept only where a step ends.
+  int step_limit() const {
+    const cache::KvCache& cache = request->cache();
+    int limit = std::min(request->ready_tokens(), room);
+    for (const int length : snapshots) {
+      if (cache.plan()->is_recurrent() && length > cache.length()) limit = std::min(limit, length - cache.length());
+    }
+    return limit;
+  }
 };
 
 }  // namespace mi::engine

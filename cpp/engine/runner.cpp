@@ -13,6 +13,8 @@ namespace {
 constexpr double kAttentionCost = 3;
 
 bool has_ended(Request& request) {
+  if (request.adapter && request.adapter->changes.empty())
+    request.fail({Code::disposed, "The adapter has been disposed of. Load it again."});
   if (request.cancelled()) request.fail(cancellation());
   return request.ended();
 }
@@ -67,6 +69,18 @@ std::vector<std::shared_ptr<cache::Sequence>> Runner::sessions() {
   return live;
 }
 
+void Runner::mount(const std::shared_ptr<weights::Adapter>& adapter) {
+  std::erase_if(adapters_, [](const auto& known) { return known.expired(); });
+  adapters_.push_back(adapter);
+}
+
+void Runner::unmount(weights::Adapter& adapter) {
+  // A step that is running may still read it.
+  if (model_) ops::drain(model_->backend());
+  adapter = {};
+  drop_ended();
+}
+
 void Runner::dispose() {
   if (!model_) return;
   ops::drain(model_->backend());
@@ -75,6 +89,9 @@ void Runner::dispose() {
   drop_ended();
   for (const auto& request : std::exchange(waiting_, {})) request->fail(disposal());
   for (const auto& session : sessions()) *session = {};
+  for (const auto& known : adapters_) {
+    if (const auto adapter = known.lock()) *adapter = {};
+  }
   prefixes_.reset();
   model_.reset();
   set_stepping(false);
@@ -101,6 +118,7 @@ void Runner::admit() {
     waiting_.pop_front();
     try {
       row->request->start(setting_);
+      if (row->request->adapter) row->request->sequence()->adapter = row->request->adapter->digest;
     } catch (...) {
       row->request->fail(Error::current());
       continue;
@@ -150,8 +168,8 @@ void Runner::run_step() {
   for (const auto& row : rows_) {
     Request& request = *row->request;
     const double attention = kAttentionCost * shape.work_per_position * request.cache().length();
-    demands.push_back({is_ready(*row, wide_turn_) ? std::min(request.ready_tokens(), row->room) : 0, request.decoding(),
-                       shape.work_per_token + attention});
+    demands.push_back(
+        {is_ready(*row, wide_turn_) ? row->step_limit() : 0, request.decoding(), shape.work_per_token + attention});
   }
   const std::vector<int> granted = plan_step(demands, {backend.max_step_tokens(), pacer_.work()},
                                              [&](int tokens) { return backend.chunk_size(tokens); });

@@ -20,6 +20,7 @@ struct RunnerSetup {
   std::shared_ptr<cache::PageFiles> files = nullptr;
   cache::ModelIdentity identity = {};
   int context_length = 0;
+  weights::Targets targets = {};
 };
 
 struct RunnerStats {
@@ -35,6 +36,10 @@ class Runner : public std::enable_shared_from_this<Runner> {
   void submit(std::shared_ptr<Request> request);
   // Lets requests start from the session's cache, and lets a lack of memory, or `dispose`, free it.
   void adopt(const std::shared_ptr<cache::Sequence>& session);
+  // Lets `dispose` free the adapter.
+  void mount(const std::shared_ptr<weights::Adapter>& adapter);
+  // Fails its requests with DISPOSED, and frees it. Safe to repeat.
+  void unmount(weights::Adapter& adapter);
   // Fails every request with DISPOSED, waits for the device, and frees the model. Safe to repeat.
   void dispose();
 
@@ -71,6 +76,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   // Oldest first.
   std::vector<std::shared_ptr<Row>> rows_;
   std::vector<std::weak_ptr<cache::Sequence>> sessions_;
+  std::vector<std::weak_ptr<weights::Adapter>> adapters_;
   // A decoding step that is queued, and not yet read.
   Step in_flight_;
   bool turn_posted_ = false, stepping_ = false, wide_turn_ = false;

@@ -35,10 +35,10 @@ Reuse plan_reuse(std::span<const Holder> holders, int has) {
   Reuse reuse{-1, has, has, false};
   int promised = 0;
   for (int i = 0; i < int(holders.size()); ++i) {
-    const auto [common, floor, held, computing] = holders[i];
-    if (const int length = std::min(common, held); length > reuse.length && length >= floor) {
+    const auto [common, reach, held, computing] = holders[i];
+    if (reach > reuse.length) {
       reuse.holder = i;
-      reuse.length = length;
+      reuse.length = reach;
     }
     if (computing && held < common) promised = std::max(promised, common);
     reuse.common = std::max(reuse.common, common);

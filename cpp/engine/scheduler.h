@@ -31,8 +31,8 @@ std::vector<int> plan_step(std::span<const Demand> rows, Budget budget, const st
 struct Holder {
   // How many tokens the two have in common.
   int common;
-  // It can give a prefix of any length between these.
-  int floor, held;
+  // The most of those that it can give, and all that it holds.
+  int reach, held;
   // It is ahead in the batch, and will get past `common`.
   bool computing;
 };

@@ -114,8 +114,7 @@ class Loading : public Relay<Loading, OpenedSession> {
 
  private:
   void read_page() {
-    const ops::KvPlan& plan = *runner_->setup().plan;
-    page_ = reader_->next(plan.page_bytes() + plan.groups.size());
+    page_ = reader_->next(runner_->setup().plan->saved_bytes());
     on_engine(&Loading::place_page);
   }
 
@@ -126,7 +125,7 @@ class Loading : public Relay<Loading, OpenedSession> {
     if (page_ && cache.length() < cached && cache.plan()->budget->make_room(needs) && cache.load_page(*page_, cached)) {
       return on_disk(&Loading::read_page);
     }
-    // If the pages ended early, a ring may lack its window.
+    // If the pages ended early, a ring may lack its window, and the state is missing.
     cache.rewind(cache.length());
     runner_->adopt(session_);
     listener_->done({session_, int(session_->tokens.size())});

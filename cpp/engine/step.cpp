@@ -20,6 +20,7 @@ void Step::launch(const models::LanguageModel& model, bool at_once) {
     wanted_.push_back(request.logits_wanted(counts_[i]));
     for (const auto [cache, count] : request.shares(counts_[i])) batch.segments.push_back(cache->extend(count));
     request.describe(batch);
+    if (request.adapter) batch.adapted.push_back({request.adapter.get(), int(end), counts_[i]});
     end += counts_[i];
     for (uint32_t token = end - wanted_[i]; token < end; ++token) batch.wanted.push_back(token);
   }
@@ -28,7 +29,8 @@ void Step::launch(const models::LanguageModel& model, bool at_once) {
   if (!any_logits) batch.wanted.push_back(end - 1);
 
   plan_ = rows_[0]->request->cache().plan();
-  const mx::array embedded = mx::astype(model.embed(mx::concatenate(std::move(tokens), 0)), plan_->backend.dtype);
+  batch.tokens = mx::concatenate(std::move(tokens), 0);
+  const mx::array embedded = mx::astype(model.embed(*batch.tokens), plan_->backend.dtype);
   const mx::array hidden = model.forward(embedded, batch);
   result_ = any_logits ? model.logits(hidden) : hidden;
   if (any_logits && batch.observe) batch.observe("logits", *result_);

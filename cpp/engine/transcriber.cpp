@@ -16,7 +16,7 @@ struct WhisperPlan {
         encoder(std::make_unique<models::WhisperEncoder>(config, loader)),
         decoder(models::build_whisper_decoder(config, loader)),
         alignment_heads(models::read_alignment_heads(config, loader)),
-        cache(cache::plan_cache(loader.backend(), decoder->shape().kv)),
+        cache(cache::plan_cache(loader.backend(), decoder->shape().cache)),
         memory_limit(spec.memory_limit) {}
 
   void allocate() {

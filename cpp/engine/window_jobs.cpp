@@ -110,7 +110,7 @@ class Aligning : public WindowRequest<Alignment> {
     WindowRequest::start(setting);
     require(text_length() >= 0 && spec_.positions >= 1 && !spec_.heads.empty());
     for (const auto [layer, head] : spec_.heads) {
-      require(layer >= 0 && layer < shape().kv.layers && head >= 0 && head < shape().kv.heads);
+      require(layer >= 0 && layer < kv().layers && head >= 0 && head < kv().heads);
     }
     for (int i = 1; i <= text_length(); ++i) require(prompt()[spec_.start_index + i] < prompt().back());
   }
@@ -136,7 +136,7 @@ class Aligning : public WindowRequest<Alignment> {
     }
     if (!prompt_queued()) return {arrays, [] {}};
 
-    const int layers = shape().kv.layers, dim = shape().kv.dim;
+    const int layers = kv().layers, dim = kv().dim;
     std::vector<mx::array> heads;
     for (const auto [layer, head] : spec_.heads) {
       std::vector<mx::array> parts;
@@ -155,7 +155,7 @@ class Aligning : public WindowRequest<Alignment> {
       probabilities.insert(probabilities.end(), part.data<float>(), part.data<float>() + part.size());
     }
     if (!all_finite(probabilities)) return fail(non_finite_logits());
-    const int dim = shape().kv.dim;
+    const int dim = kv().dim;
     speech::Aligner aligner(backend().host, prompt_length(), std::min(spec_.positions, memory().length()));
     for (size_t i = 0; i < queries.size(); ++i) {
       aligner.add(queries[i].data<float>(), dim, memory().keys(spec_.heads[i].layer, spec_.heads[i].head).data(), dim);

@@ -71,6 +71,7 @@ class WindowRequest : public Request {
   const ops::Memory& memory() const { return *prompt_.window->memory; }
   const ops::Backend& backend() const { return *backend_; }
   const models::ModelShape& shape() const { return shape_; }
+  const ops::KvShape& kv() const { return shape_.cache.layers[0]; }
 
  private:
   void report(const Error& error) override { listener_->failed(error); }

@@ -1,34 +1,25 @@
 #pragma once
 
-#include "weights/loader.h"
+#include "layers/layer.h"
 
 namespace mi::layers {
 
+struct MlpNames {
+  // Without a gate, the activation follows `up`.
+  const char *gate = "gate_proj", *up = "up_proj", *down = "down_proj";
+};
+
 struct MlpConfig {
-  int hidden, intermediate;
-  float eps;
-  bool bias;
-  // In a mixture: how many such MLPs there are, and how many a token takes.
-  int experts = 0, chosen = 0;
+  int inner;
+  ops::Activation activation = {ops::Curve::silu};
+  bool bias = false;
+  MlpNames names = {};
 };
 
-// x + down(silu(gate(norm(x))) * up(norm(x)))
-class GatedMlp {
- public:
-  GatedMlp(weights::Loader& loader, const std::string& path, const std::string& norm_path, const MlpConfig& c)
-      : norm_(loader.rms_norm(norm_path, c.hidden, c.eps)),
-        gate_(loader.linear(path + ".gate_proj", c.intermediate, c.hidden, c.bias, {.fed_by = {norm_path}})),
-        up_(loader.linear(path + ".up_proj", c.intermediate, c.hidden, c.bias, {.fed_by = {norm_path}})),
-        down_(loader.linear(path + ".down_proj", c.hidden, c.intermediate, c.bias,
-                            {.fed_by = {path + ".gate_proj", path + ".up_proj"}})) {}
+// down(activation(gate(x)) * up(x)). The module may hold the first two as one "gate_up_proj".
+Feed mlp(const Site& site, const std::string& name, const Input& input, const MlpConfig& config);
 
-  mx::array operator()(const ops::Backend& backend, const mx::array& x) const {
-    return ops::project_add(backend, ops::norm_swiglu(backend, x, norm_, gate_, up_), down_, x);
-  }
-
- private:
-  ops::Norm norm_;
-  ops::Linear gate_, up_, down_;
-};
+// By transformers' name for it under this key. Throws UNSUPPORTED.
+ops::Activation activation_of(const Json& config, const char* key);
 
 }  // namespace mi::layers

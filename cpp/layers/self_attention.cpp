@@ -1,36 +1,98 @@
 #include "layers/self_attention.h"
 
+#include <cmath>
+
+#include "base/error.h"
+
 namespace mi::layers {
+namespace {
 
-SelfAttention::SelfAttention(weights::Loader& loader, const std::string& path, const std::string& norm_path,
-                             const AttentionConfig& config)
-    : norm_(loader.rms_norm(norm_path, config.hidden, config.eps)), head_dim_(config.head_dim), scale_(config.scale) {
-  const auto project = [&](const char* name, int heads, bool sensitive = false) {
-    return loader.linear(path + name, heads * config.head_dim, config.hidden, config.bias, {sensitive, {norm_path}});
+// The queries, then any keys and values, then any gates.
+std::vector<ops::Linear> load_projections(const Site& site, const Input& input, const AttentionConfig& c) {
+  const std::string path = site.path("self_attn.");
+  const int width = c.heads * c.head_dim, kv_width = c.kv_heads * c.head_dim;
+  const auto parts = [&](const char* name, std::vector<weights::Loader::Part> all) {
+    return site.loader.linears(path + name, std::move(all), site.hidden, c.bias, input.usage);
   };
-  qkv_ = {project(".q_proj", config.heads), project(".k_proj", config.kv_heads),
-          project(".v_proj", config.kv_heads, true)};
-  output_ = loader.linear(path + ".o_proj", config.hidden, config.heads * config.head_dim, config.bias);
-  if (config.head_norms) {
-    head_norms_ = {loader.rms_norm(path + ".q_norm", config.head_dim, config.eps),
-                   loader.rms_norm(path + ".k_norm", config.head_dim, config.eps)};
+  if (!c.gated && !c.shared_layer && site.loader.has_matrix(path + "qkv_proj"))
+    return parts("qkv_proj", {{"", width}, {"", kv_width}, {"", kv_width, {}, true}});
+
+  const auto half = [&](int first) { return weights::rows_in_runs(first, c.head_dim, 2 * c.head_dim); };
+  std::vector<ops::Linear> layers =
+      c.gated ? parts("q_proj", {{"", width, half(0)}, {"", width, half(c.head_dim)}}) : parts("q_proj", {{"", width}});
+  if (c.shared_layer) return layers;
+  layers.insert(layers.begin() + 1, parts("k_proj", {{"", kv_width, {}, c.keys_are_values}})[0]);
+  if (!c.keys_are_values) layers.insert(layers.begin() + 2, parts("v_proj", {{"", kv_width, {}, true}})[0]);
+  return layers;
+}
+
+class SelfAttention {
+ public:
+  SelfAttention(const Site& site, const Input& input, const AttentionConfig& c)
+      : config_(c),
+        layer_(c.shared_layer.value_or(site.index)),
+        norm_(input.norm),
+        projections_(load_projections(site, input, c)),
+        pattern_{c.scale, c.rope.get(), {}, c.cap} {
+    const auto norm = [&](const char* name, int heads) {
+      return site.norm(join("self_attn.", name), c.head_dim * (c.norms == QueryNorms::all_heads ? heads : 1));
+    };
+    if (c.norms != QueryNorms::none) {
+      const ops::Norm queries = norm(c.names.query_norm, c.heads);
+      (c.norms == QueryNorms::each_head ? pattern_.norms : whole_norms_) = {
+          queries, c.shared_layer ? queries : norm(c.names.key_norm, c.kv_heads),
+          c.value_norms ? std::optional(site.bare_norm(c.head_dim)) : std::nullopt};
+    }
+    if (c.sinks) pattern_.sinks = site.loader.array(site.path("self_attn.sinks"), {c.heads});
   }
+
+  mx::array operator()(Pass& pass, const mx::array& x) const {
+    std::vector<mx::array> parts = pass.project(x, norm_, projections_), kv;
+    if (whole_norms_) {
+      parts[0] = pass.normalise(parts[0], whole_norms_->queries);
+      parts[1] = pass.normalise(parts[1], whole_norms_->keys);
+    }
+    if (!config_.shared_layer) kv = {parts[1], parts[config_.keys_are_values ? 1 : 2]};
+    const mx::array heads =
+        pass.texts
+            ? pass.texts->attend(parts[0], kv[0], kv[1],
+                                 {config_.head_dim, pattern_.scale, {.causal = true}, pattern_.rope, pattern_.norms})
+            : (*pass.attention)(layer_, parts[0], kv, pattern_);
+    return config_.gated ? ops::activate(pass.backend, {ops::Curve::sigmoid}, parts.back(), heads) : heads;
+  }
+
+ private:
+  AttentionConfig config_;
+  int layer_;
+  std::optional<ops::Norm> norm_;
+  std::vector<ops::Linear> projections_;
+  ops::Pattern pattern_;
+  std::optional<ops::HeadNorms> whole_norms_;
+};
+
+}  // namespace
+
+AttentionConfig AttentionConfig::parse(const Json& config) {
+  const int heads = config["num_attention_heads"].size(kMaxHeads);
+  const int kv_heads = config["num_key_value_heads"].size_or(heads, kMaxHeads);
+  const int head_dim = config["head_dim"].size_or(config["hidden_size"].size(kMaxWidth) / heads, kMaxWidth);
+  if (heads % kv_heads || head_dim % 2 || head_dim == 0 || head_dim > cpu::kMaxHeadDim) {
+    throw Error(Code::invalid_model, "config.json has ", heads, " attention heads of size ", head_dim, " and ",
+                kv_heads,
+                " key-value heads. The first number must be a multiple of the last, and the size even and at most ",
+                cpu::kMaxHeadDim, ".");
+  }
+  const bool bias = config["attention_bias"].boolean_or(false);
+  return {heads, kv_heads, head_dim, 1 / std::sqrt(float(head_dim)), bias, bias};
 }
 
-mx::array SelfAttention::attend(const ops::Backend& backend, const mx::array& x, const ops::BatchAttention& batch,
-                                int layer) const {
-  const auto qkv = ops::norm_project(backend, x, norm_, qkv_);
-  return batch(layer, qkv[0], qkv[1], qkv[2], head_norms_, scale_);
-}
-
-mx::array SelfAttention::attend(const ops::Backend& backend, const mx::array& x, const ops::PackedTexts& texts,
-                                const ops::Rope& rope) const {
-  const auto qkv = ops::norm_project(backend, x, norm_, qkv_);
-  return texts.attend(qkv[0], qkv[1], qkv[2], {head_dim_, scale_, {.causal = true}, &rope, head_norms_});
-}
-
-mx::array SelfAttention::add_to(const ops::Backend& backend, const mx::array& x, const mx::array& heads) const {
-  return ops::project_add(backend, heads, output_, x);
+Mixer self_attention(const Site& site, const Input& input, const AttentionConfig& c) {
+  if (!c.shared_layer)
+    site.cache.layers[site.index] = {.layers = 1, .heads = c.kv_heads, .dim = c.head_dim, .window = c.window};
+  const int width = c.heads * c.head_dim;
+  return {SelfAttention(site, input, c),
+          site.loader.linear(site.path(join("self_attn.", c.names.output)), site.hidden, width, c.output_bias),
+          2.0 * width, !c.shared_layer};
 }
 
 }  // namespace mi::layers

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "models/limits.h"
+#include "layers/layer.h"
 
 namespace mi::models {
 namespace {
@@ -31,7 +31,7 @@ uint32_t bucket_of(int distance) {
 }
 
 mx::array relative_bias(const Json& config, int heads, int max_tokens, weights::Loader& loader) {
-  const int buckets = int(config["relative_attention_num_buckets"].integer(32, kMaxWidth));
+  const int buckets = int(config["relative_attention_num_buckets"].integer(32, layers::kMaxWidth));
   const mx::array table = loader.array("model.encoder.relative_attention_bias.weight", {buckets, heads});
   std::vector<uint32_t> picks;
   for (int distance = 1 - max_tokens; distance < max_tokens; ++distance) picks.push_back(bucket_of(distance));
@@ -49,7 +49,7 @@ class Bert : public Encoder {
         pooling_(task.pooling.value_or(Pooling::first)),
         norm_(loader.layer_norm("model.embeddings.LayerNorm", sizes_.hidden, eps_)),
         pattern_{sizes_.head_dim(), 1 / std::sqrt(float(sizes_.head_dim()))} {
-    const int hidden = sizes_.hidden, positions = config["max_position_embeddings"].size(kMaxWidth);
+    const int hidden = sizes_.hidden, positions = config["max_position_embeddings"].size(layers::kMaxWidth);
     const bool mpnet = family == BertFamily::mpnet;
     if (family != BertFamily::bert) {
       first_position_ =
@@ -61,8 +61,8 @@ class Bert : public Encoder {
     if (mpnet) {
       pattern_.bias = relative_bias(config, sizes_.heads, positions - first_position_, loader);
     } else {
-      types_ = loader.matrix("model.embeddings.token_type_embeddings", config["type_vocab_size"].size_or(2, kMaxWidth),
-                             hidden, {.exact = true});
+      types_ = loader.matrix("model.embeddings.token_type_embeddings",
+                             config["type_vocab_size"].size_or(2, layers::kMaxWidth), hidden, {.exact = true});
     }
     for (int i = 0; i < sizes_.layers; ++i) add_block(join("model.encoder.layer.", i), mpnet, task, loader);
     if (!task.pooling) {
@@ -100,7 +100,7 @@ class Bert : public Encoder {
     const mx::array heads = needed_rows(index, batch.texts.attend(qkv[0], qkv[1], qkv[2], pattern_), batch);
     const mx::array attended = ops::project_add(backend_, heads, block.attention_out, needed_rows(index, input, batch));
     const mx::array x = ops::normalise(backend_, attended, block.attention_norm);
-    const mx::array inner = ops::norm_gelu(backend_, x, nullptr, block.up);
+    const mx::array inner = ops::project_through(backend_, x, nullptr, {block.up}, {ops::Curve::gelu});
     return ops::normalise(backend_, ops::project_add(backend_, inner, block.down, x), block.output_norm);
   }
 

@@ -1,192 +1,113 @@
 #include "models/dense.h"
 
-#include <variant>
+#include <cmath>
 
 #include "base/error.h"
-#include "layers/mixture.h"
-#include "layers/rope.h"
 
 namespace mi::models {
 namespace {
 
-mx::array times(const mx::array& x, float gain) {
-  return gain == 1 ? x : mx::astype(mx::astype(x, mx::float32) * gain, x.dtype());
+using layers::kMaxLayers;
+
+bool has_rope(const DenseFamily& family, const Json& config, int layer) {
+  if (!family.skips_rope) return true;
+  if (!config.has("no_rope_layers")) return (layer + 1) % config["no_rope_layer_interval"].size_or(4, kMaxLayers);
+  // Despite its name, a 1 stands for a layer with RoPE.
+  return config["no_rope_layers"].list(config["num_hidden_layers"].size(kMaxLayers))[layer].integer(0, 1);
 }
 
-// Everything but the head.
-struct Body {
-  struct Block {
-    layers::SelfAttention self_attn;
-    std::variant<layers::GatedMlp, layers::Mixture> mlp;
-  };
+bool has_window(const DenseFamily& family, const Json& config, int layer) {
+  if (!config.has("sliding_window")) return false;
+  if (family.windows == Windows::all) return true;
+  if (family.windows == Windows::pattern) return (layer + 1) % config["sliding_window_pattern"].size_or(2, kMaxLayers);
+  if (!config["use_sliding_window"].boolean_or(false)) return false;
+  if (family.windows == Windows::without_rope) return !has_rope(family, config, layer);
+  return family.windows == Windows::switched || layer >= config["max_window_layers"].count_or(28, kMaxLayers);
+}
 
-  Body(const DenseFamily& family, const Json& json, weights::Loader& loader)
-      : backend(loader.backend()),
-        config(DenseConfig::parse(family, json)),
-        rope(layers::rope_from_config(json, config.attention.head_dim)),
-        norm(loader.rms_norm("model.norm", config.mlp.hidden, config.mlp.eps)),
-        embed_tokens(loader.matrix("model.embed_tokens", config.vocab, config.mlp.hidden, {.sensitive = config.tied})) {
-    for (int i = 0; i < config.layers; ++i) {
-      const std::string path = join("model.layers.", i), mlp_norm = path + ".post_attention_layernorm";
-      const layers::SelfAttention attention(loader, path + ".self_attn", path + ".input_layernorm", config.attention);
-      if (config.mlp.experts) {
-        blocks.push_back({attention, layers::Mixture(loader, path + ".block_sparse_moe", mlp_norm, config.mlp)});
-      } else {
-        blocks.push_back({attention, layers::GatedMlp(loader, path + ".mlp", mlp_norm, config.mlp)});
-      }
-    }
+double factor_of(const DenseFamily& family, const Json& config, const char* key) {
+  return family.multipliers ? config[key].positive_or(1) : 1;
+}
+
+Decoder::Style style_of(const DenseFamily& family, const Json& config) {
+  // Every block reads the stream through a norm. So the stream can be kept divided by this, which then costs nothing.
+  const double residual = factor_of(family, config, "residual_multiplier");
+  const double gain =
+      family.gemma ? std::sqrt(config["hidden_size"].positive()) : factor_of(family, config, "embedding_multiplier");
+  return {.eps = float(config[family.starcoder ? "norm_epsilon" : "rms_norm_eps"].positive_or(1e-6) /
+                       (residual * residual)),
+          .layer_norms = family.starcoder,
+          .embedding_gain = float(gain / residual),
+          .logit_gain = float(1 / factor_of(family, config, "logits_scaling")),
+          .logit_cap = family.gemma ? float(config["final_logit_softcapping"].positive_or(0)) : 0};
+}
+
+layers::AttentionConfig attention_of(const DenseFamily& family, const Json& config) {
+  layers::AttentionConfig attention = layers::AttentionConfig::parse(config);
+  if (family.starcoder) attention.bias = config["use_bias"].boolean_or(true);
+  attention.output_bias = attention.bias && family.output_bias;
+  attention.norms = family.query_norms;
+  attention.sinks = family.sinks;
+  if (family.multipliers) attention.scale = float(factor_of(family, config, "attention_multiplier"));
+  if (family.gemma)
+    attention.scale = float(1 / std::sqrt(config["query_pre_attn_scalar"].positive_or(attention.head_dim)));
+  if (family.caps_scores) attention.cap = float(config["attn_logit_softcapping"].positive_or(0));
+  return attention;
+}
+
+layers::MlpConfig mlp_of(const DenseFamily& family, const Json& config) {
+  layers::MlpConfig mlp{
+      config["intermediate_size"].size(layers::kMaxWidth),
+      layers::activation_of(config,
+                            config.has("hidden_activation") && family.gemma ? "hidden_activation" : "hidden_act"),
+      config[family.starcoder ? "use_bias" : "mlp_bias"].boolean_or(false)};
+  if (family.gemma && mlp.activation.curve == ops::Curve::gelu) mlp.activation.curve = ops::Curve::gelu_tanh;
+  if (family.starcoder) mlp.names = {nullptr, "c_fc", "c_proj"};
+  return mlp;
+}
+
+// For layers without a window, and for those with one.
+std::array<layers::RopeSetup, 2> ropes_of(const DenseFamily& family, const Json& config, int head_dim,
+                                          int context_length) {
+  layers::RopeStyle style = family.rope;
+  style.context_length = context_length;
+  if (!family.local_rope) {
+    const layers::RopeSetup only = layers::rope_from_config(config, head_dim, style);
+    return {only, only};
   }
-
-  std::shared_ptr<const ops::Matrix> load_head(weights::Loader& loader) const {
-    if (config.tied) loader.ignore("lm_head");
-    const weights::Usage usage{.sensitive = true, .fed_by = {"model.norm"}};
-    return config.tied ? embed_tokens : loader.matrix("lm_head", config.vocab, config.mlp.hidden, usage);
-  }
-
-  // Of the MLPs that one token passes through in a layer.
-  int inner_width() const { return config.mlp.intermediate * std::max(1, config.mlp.chosen); }
-
-  size_t values_per_token() const {
-    const auto& a = config.attention;
-    return size_t(4) * a.hidden + size_t(3 * a.heads + 2 * a.kv_heads) * a.head_dim + size_t(2) * inner_width();
-  }
-
-  mx::array embed(const mx::array& tokens) const {
-    return times(ops::embed(backend, embed_tokens, tokens), config.embedding_gain);
-  }
-
-  // The rest of a block, once it has attended.
-  mx::array after_attention(int index, const mx::array& x, const mx::array& heads) const {
-    const mx::array attended = blocks[index].self_attn.add_to(backend, x, heads);
-    return std::visit([&](const auto& mlp) { return mlp(backend, attended); }, blocks[index].mlp);
-  }
-
-  ops::Backend backend;
-  DenseConfig config;
-  layers::RopeSetup rope;
-  ops::Norm norm;
-  std::shared_ptr<const ops::Matrix> embed_tokens;
-  std::vector<Block> blocks;
-};
-
-class DenseModel : public LanguageModel {
- public:
-  DenseModel(Body body, weights::Loader& loader) : body_(std::move(body)), lm_head_{body_.load_head(loader)} {}
-
-  const ops::Backend& backend() const override { return body_.backend; }
-
-  ModelShape shape() const override {
-    const DenseConfig& config = body_.config;
-    const auto& a = config.attention;
-    const double widths = 2.0 * (a.heads + a.kv_heads) * a.head_dim + 3.0 * body_.inner_width();
-    size_t idle_bytes = config.tied ? 0 : body_.embed_tokens->bytes();
-    for (const Body::Block& block : body_.blocks) {
-      if (const auto* mixture = std::get_if<layers::Mixture>(&block.mlp)) idle_bytes += mixture->idle_bytes();
-    }
-    return {config.vocab,
-            body_.rope.max_positions,
-            {config.layers, a.kv_heads, a.head_dim},
-            config.layers * widths * a.hidden,
-            config.layers * 2.0 * a.heads * a.head_dim,
-            body_.values_per_token(),
-            config.windows,
-            idle_bytes};
-  }
-
-  mx::array embed(const mx::array& tokens) const override { return body_.embed(tokens); }
-
-  mx::array forward(mx::array x, const Batch& batch) const override {
-    if (batch.observe) batch.observe("embedding", x);
-    const ops::BatchAttention attention(backend(), &body_.rope.rope, batch.segments);
-    for (int i = 0; i < body_.config.layers; ++i) {
-      mx::array heads = body_.blocks[i].self_attn.attend(backend(), x, attention, i);
-      // Past the last attention, no token affects another.
-      if (i + 1 == body_.config.layers && int(batch.wanted.size()) < x.shape(0)) {
-        const mx::array wanted = ops::array_of(batch.wanted);
-        x = mx::take(x, wanted, 0);
-        heads = mx::take(heads, wanted, 0);
-      }
-      x = body_.after_attention(i, x, heads);
-      backend().end_layer(x);
-      if (batch.observe) batch.observe(join("layer ", i), x);
-    }
-    return x;
-  }
-
-  mx::array logits(const mx::array& hidden) const override {
-    const mx::array logits = ops::norm_project(backend(), hidden, body_.norm, {lm_head_})[0];
-    return times(mx::astype(logits, mx::float32), body_.config.logit_gain);
-  }
-
- private:
-  Body body_;
-  ops::Linear lm_head_;
-};
-
-class DenseEncoder : public Encoder {
- public:
-  DenseEncoder(Body body, const Json& config, const EncoderTask& task, weights::Loader& loader)
-      : body_(std::move(body)), pooling_(task.pooling.value_or(Pooling::last)), labels_(task.label_tokens) {
-    if (std::ranges::any_of(body_.config.windows, std::identity()) ||
-        config["use_bidirectional_attention"].boolean_or(false) || !config["is_causal"].boolean_or(true)) {
-      throw Error(Code::unsupported,
-                  "config.json asks for windows or for attention in both directions, which are not "
-                  "supported in an embedder or a reranker of this type.");
-    }
-    for (const uint32_t token : labels_) {
-      if (token >= uint32_t(body_.config.vocab))
-        throw Error(Code::invalid_model, "The tokenizer does not fit these weights. Download the model again.");
-    }
-    if (!labels_.empty()) {
-      head_ = body_.load_head(loader);
-    } else if (!task.pooling) {
-      head_ = loader.matrix("score", count_labels(config), body_.config.mlp.hidden, {.exact = true});
-    }
-    for (const char* unused : {"lm_head", "score"}) loader.ignore(unused);
-  }
-
-  EncoderShape shape() const override {
-    const int outputs = !labels_.empty() ? int(labels_.size()) : head_ ? head_->outputs() : body_.config.mlp.hidden;
-    return {body_.config.vocab,      body_.rope.max_positions, body_.config.layers, pooling_, outputs,
-            body_.values_per_token()};
-  }
-
-  mx::array embed(const TextBatch& batch) const override { return body_.embed(batch.tokens); }
-
-  mx::array layer(int index, const mx::array& x, const TextBatch& batch) const override {
-    const mx::array heads = body_.blocks[index].self_attn.attend(body_.backend, x, batch.texts, body_.rope.rope);
-    return body_.after_attention(index, needed_rows(index, x, batch), needed_rows(index, heads, batch));
-  }
-
-  mx::array finish(const mx::array& x) const override { return ops::normalise(body_.backend, x, body_.norm); }
-
-  mx::array head(const mx::array& pooled) const override {
-    if (labels_.empty()) return head_ ? ops::project(body_.backend, pooled, {{head_}})[0] : pooled;
-    const mx::array rows = mx::astype(ops::embed(body_.backend, head_, ops::array_of(labels_)), mx::float32);
-    return mx::sum(mx::expand_dims(pooled, 1) * rows, 2) * body_.config.logit_gain;
-  }
-
- private:
-  Body body_;
-  Pooling pooling_;
-  std::vector<uint32_t> labels_;
-  std::shared_ptr<const ops::Matrix> head_;
-};
-
-Body load_body(const DenseFamily& family, const Json& config, weights::Loader& loader) {
-  loader.find_prefixes("embed_tokens.weight");
-  return {family, config, loader};
+  const Json each = config["rope_parameters"];
+  const Json local = Json::parse(
+      join(R"({"rope_theta":)", std::fixed, config["rope_local_base_freq"].positive_or(10000), '}'), "config.json");
+  return {layers::rope_from(config["rope_scaling"].with(each["full_attention"]), config, head_dim, style),
+          layers::rope_from(each["sliding_attention"].with(local), config, head_dim, style)};
 }
 
 }  // namespace
 
-std::unique_ptr<LanguageModel> build_dense(const DenseFamily& family, const Json& config, weights::Loader& loader) {
-  return std::make_unique<DenseModel>(load_body(family, config, loader), loader);
-}
+Decoder load_dense(const DenseFamily& family, const Order& order) {
+  const Json config = order.config.with(family.defaults);
+  const layers::AttentionConfig attention = attention_of(family, config);
+  const layers::MlpConfig mlp = mlp_of(family, config);
+  const auto windows =
+      layers_of_type(config, "sliding_attention", [&](int i) { return has_window(family, config, i); });
+  const auto ropes = ropes_of(family, config, attention.head_dim, order.context_length);
+  if (family.gemma && !is_from_gguf(config)) order.loader.offset_gains();
 
-std::unique_ptr<Encoder> build_dense_encoder(const DenseFamily& family, const Json& config, const EncoderTask& task,
-                                             weights::Loader& loader) {
-  return std::make_unique<DenseEncoder>(load_body(family, config, loader), config, task, loader);
+  Decoder decoder(config, order.loader, style_of(family, config));
+  decoder.add_layers([&](const layers::Site& site) -> layers::Layer {
+    const auto input = [&](const char* name) { return name ? site.input(name) : layers::Input(); };
+    layers::AttentionConfig own = attention;
+    own.rope = decoder.use(ropes[windows[site.index]]);
+    if (!has_rope(family, config, site.index)) own.rope = nullptr;
+    if (windows[site.index]) own.window = config["sliding_window"].size(1 << 28);
+    const auto [before_attention, after_attention, before_mlp, after_mlp] = family.norms;
+    return {layers::self_attention(site, input(before_attention), own),
+            input(after_attention).norm,
+            {layers::residual(family.feed ? family.feed(site, input(before_mlp), config, mlp)
+                                          : layers::mlp(site, "mlp", input(before_mlp), mlp),
+                              input(after_mlp).norm)}};
+  });
+  return decoder;
 }
 
 }  // namespace mi::models

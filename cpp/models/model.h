@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "layers/pass.h"
 #include "ops/memory.h"
 
 namespace mi::models {
@@ -23,25 +24,29 @@ using Observer = std::function<void(const std::string&, const mx::array&)>;
 // The new tokens of several sequences, packed without padding.
 struct Batch {
   std::vector<ops::Segment> segments;
-  // The tokens, in ascending order, whose hidden states are wanted. There is at least one.
+  // The tokens, in ascending order, whose hidden states are wanted. There is at least one, and they are the last of
+  // their segments.
   std::vector<uint32_t> wanted;
   // One for each segment, or none.
   std::vector<Source> sources = {};
   Observer observe = {};
+  // uint32 [tokens]
+  std::optional<mx::array> tokens = std::nullopt;
+  std::vector<layers::Adapted> adapted = {};
 };
 
 struct ModelShape {
   int vocab_size;
   int max_positions;
-  ops::KvShape kv;
+  ops::CacheShape cache;
   // Multiply-adds for each token: a fixed part, and a part for each position before it.
   double work_per_token, work_per_position;
   // Activations that one layer makes for each token.
   size_t values_per_token = 0;
-  // For each layer, how many positions a token sees, or 0 for all. It may be empty.
-  std::vector<int> windows = {};
   // Of weights that one token does not read: other tokens' embeddings, and the experts that it did not choose.
   size_t idle_bytes = 0;
+  // Unless it is 0, the model was built for no more positions than this. It is built otherwise for more.
+  int usual_positions = 0;
 };
 
 class LanguageModel {
@@ -57,6 +62,14 @@ class LanguageModel {
   virtual mx::array forward(mx::array x, const Batch& batch) const = 0;
   // [rows, hidden] to float32 [rows, vocab].
   virtual mx::array logits(const mx::array& hidden) const = 0;
+};
+
+// What a family builds a model from. The loader has yet to read its weights.
+struct Order {
+  Json config;
+  weights::Loader& loader;
+  // 0 if none was asked for.
+  int context_length = 0;
 };
 
 }  // namespace mi::models

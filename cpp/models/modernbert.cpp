@@ -1,14 +1,16 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "layers/layer.h"
 #include "layers/rope.h"
 #include "models/bert.h"
-#include "models/limits.h"
 
 namespace mi::models {
 namespace {
 
 // Whether it is SiLU, and not GELU.
+ops::Activation activation_of(bool silu) { return {silu ? ops::Curve::silu : ops::Curve::gelu}; }
+
 bool is_silu(const Json& config, const char* key) {
   const std::string name = config[key].string_or("gelu");
   if (name == "gelu" || name == "silu") return name == "silu";
@@ -23,7 +25,7 @@ ops::Rope rope_of(const Json& config, const char* kind, const char* older_key, d
 }
 
 bool is_local(const Json& config, int layer) {
-  if (!config.has("layer_types")) return layer % config["global_attn_every_n_layers"].size_or(3, kMaxLayers);
+  if (!config.has("layer_types")) return layer % config["global_attn_every_n_layers"].size_or(3, layers::kMaxLayers);
   const Json types = config["layer_types"];
   if (layer < int(types.list().size())) return types.list()[layer].string() == "sliding_attention";
   throw Error(Code::invalid_model, "config.json has more layers than layer_types. Download the model again.");
@@ -34,8 +36,8 @@ class ModernBert : public Encoder {
   ModernBert(const Json& config, const EncoderTask& task, weights::Loader& loader)
       : backend_(loader.backend()),
         sizes_(config),
-        max_tokens_(config["max_position_embeddings"].size_or(8192, kMaxWidth)),
-        reach_(std::max(1, config["local_attention"].size_or(128, kMaxWidth) / 2)),
+        max_tokens_(config["max_position_embeddings"].size_or(8192, layers::kMaxWidth)),
+        reach_(std::max(1, config["local_attention"].size_or(128, layers::kMaxWidth) / 2)),
         silu_(is_silu(config, "hidden_activation")),
         pooling_(task.pooling.value_or(config["classifier_pooling"].string_or("cls") == "mean" ? Pooling::mean
                                                                                                : Pooling::first)),
@@ -52,10 +54,10 @@ class ModernBert : public Encoder {
       const std::string path = join("model.layers.", i);
       blocks_.push_back({is_local(config, i),
                          i ? std::optional(norm(config, path + ".attn_norm", loader)) : std::nullopt,
-                         loader.fused_linears(path + ".attn.Wqkv", 3, hidden, hidden, attention_bias, before),
+                         loader.linears(path + ".attn.Wqkv", {3, {"", hidden}}, hidden, attention_bias, before),
                          loader.linear(path + ".attn.Wo", hidden, hidden, attention_bias, after),
                          norm(config, path + ".mlp_norm", loader),
-                         loader.fused_linears(path + ".mlp.Wi", 2, inner, hidden, mlp_bias, after),
+                         loader.linears(path + ".mlp.Wi", {2, {"", inner}}, hidden, mlp_bias, after),
                          loader.linear(path + ".mlp.Wo", hidden, inner, mlp_bias, after)});
     }
     if (!task.pooling) {
@@ -90,17 +92,16 @@ class ModernBert : public Encoder {
                                    block.local ? &local_rope_ : &global_rope_};
     const mx::array heads = needed_rows(index, batch.texts.attend(qkv[0], qkv[1], qkv[2], pattern), batch);
     const mx::array x = ops::project_add(backend_, heads, block.attention_out, needed_rows(index, input, batch));
-    const auto gated = silu_ ? ops::norm_swiglu : ops::norm_geglu;
-    return ops::project_add(backend_, gated(backend_, x, block.mlp_norm, block.up[0], block.up[1]), block.down, x);
+    const mx::array inner = ops::project_through(backend_, x, &block.mlp_norm, block.up, activation_of(silu_));
+    return ops::project_add(backend_, inner, block.down, x);
   }
 
   mx::array finish(const mx::array& x) const override { return ops::normalise(backend_, x, last_norm_); }
 
   mx::array head(const mx::array& pooled) const override {
     if (!head_) return pooled;
-    const mx::array x = head_->silu ? ops::project(backend_, pooled, {head_->dense})[0]
-                                    : ops::norm_gelu(backend_, pooled, nullptr, head_->dense);
-    return ops::norm_project(backend_, head_->silu ? x * mx::sigmoid(x) : x, head_->norm, {head_->classifier})[0];
+    const mx::array x = ops::project_through(backend_, pooled, nullptr, {head_->dense}, activation_of(head_->silu));
+    return ops::norm_project(backend_, x, head_->norm, {head_->classifier})[0];
   }
 
  private:

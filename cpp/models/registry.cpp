@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "models/bert.h"
 #include "models/dense.h"
+#include "models/families.h"
 
 namespace mi::models {
 namespace {
@@ -10,24 +11,49 @@ namespace {
 template <class Build>
 using Table = std::vector<std::pair<std::string, Build>>;
 
-constexpr DenseFamily kQwen3{.head_norms = true, .head_dim = 128};
+// The language model within a checkpoint that may also read images or sound. `tied` is the family's default.
+Builder text_of(Builder build, bool tied) {
+  return [build, tied](Order order) {
+    const Json outer = order.config;
+    const Json text = outer["text_config"];
+    order.loader.find_prefixes("embed_tokens.weight");
+    // The two configs may disagree, and mlx-lm writes a head even if they are tied.
+    const auto says_tied = [&](const Json& config) { return config["tie_word_embeddings"].boolean_or(tied); };
+    const bool own_head = order.loader.has_matrix("lm_head") || !(says_tied(outer) || says_tied(text));
+    const Json head = Json::parse(join(R"({"tie_word_embeddings":)", own_head ? "false}" : "true}"), "config.json");
+    order.config = head.with(text.is_null() ? outer : text);
+    return build(order);
+  };
+}
 
 Table<Builder> language_models() {
-  const auto dense = [](DenseFamily family) { return std::bind_front(build_dense, family); };
-  return {
-      {"llama", dense({})},
-      {"qwen3", dense(kQwen3)},
-      {"granite", dense({.multipliers = true})},
-      {"granitemoe", dense({.multipliers = true, .mixture = true})},
-  };
+  Table<Builder> table;
+  for (const DenseFamily& family : dense_families())
+    table.emplace_back(family.model_type, std::bind_front(build_dense, family));
+  table.insert(table.end(), {
+                                {"gemma3", text_of(std::bind_front(build_dense, dense_family("gemma3_text")), true)},
+                                {"gemma4", text_of(build_gemma4, true)},
+                                {"gemma4_text", build_gemma4},
+                                {"qwen3_5", text_of(build_qwen3_5, false)},
+                                {"qwen3_5_text", build_qwen3_5},
+                                {"qwen3_5_moe", text_of(build_qwen3_5, false)},
+                                {"qwen3_5_moe_text", build_qwen3_5},
+                                {"deepseek_v3", build_deepseek_v3},
+                                {"glm_moe_dsa", build_glm_moe_dsa},
+                                {"lfm2", build_lfm2},
+                            });
+  return table;
 }
 
 Table<EncoderBuilder> encoders() {
   const auto bert = [](BertFamily family) { return std::bind_front(build_bert, family); };
   return {
-      {"bert", bert(BertFamily::bert)},           {"roberta", bert(BertFamily::roberta)},
-      {"xlm-roberta", bert(BertFamily::roberta)}, {"mpnet", bert(BertFamily::mpnet)},
-      {"modernbert", build_modernbert},           {"qwen3", std::bind_front(build_dense_encoder, kQwen3)},
+      {"bert", bert(BertFamily::bert)},
+      {"roberta", bert(BertFamily::roberta)},
+      {"xlm-roberta", bert(BertFamily::roberta)},
+      {"mpnet", bert(BertFamily::mpnet)},
+      {"modernbert", build_modernbert},
+      {"qwen3", std::bind_front(build_dense_encoder, dense_family("qwen3"))},
   };
 }
 

@@ -9,7 +9,7 @@
 namespace mi::models {
 
 // These build a model whose weights the loader has yet to read.
-using Builder = std::function<std::unique_ptr<LanguageModel>(const Json& config, weights::Loader& loader)>;
+using Builder = std::function<std::unique_ptr<LanguageModel>(Order order)>;
 using EncoderBuilder =
     std::function<std::unique_ptr<Encoder>(const Json& config, const EncoderTask& task, weights::Loader& loader)>;
 

@@ -22,7 +22,7 @@ struct Mlp {
   ops::Linear up, down;
 
   mx::array operator()(const ops::Backend& backend, const mx::array& x) const {
-    return ops::project_add(backend, ops::norm_gelu(backend, x, &norm, up), down, x);
+    return ops::project_add(backend, ops::project_through(backend, x, &norm, {up}, {ops::Curve::gelu}), down, x);
   }
 };
 
@@ -102,7 +102,7 @@ class WhisperDecoder : public LanguageModel {
     const double widths = 6.0 * config_.width + 2.0 * intermediate + 2.0 * config_.encoder.positions;
     return {config_.vocab,
             positions,
-            {layers, heads, config_.width / heads},
+            {{{layers, heads, config_.width / heads}}},
             layers * widths * config_.width,
             layers * 2.0 * config_.width};
   }
@@ -118,12 +118,12 @@ class WhisperDecoder : public LanguageModel {
     }
     x = x + mx::take(positions_, ops::array_of(positions), 0);
 
-    const ops::BatchAttention attention(backend_, nullptr, batch.segments);
-    const float scale = scale_of(shape().kv);
+    const ops::BatchAttention attention(backend_, batch.segments);
+    const float scale = scale_of(shape().cache.layers[0]);
     for (int i = 0; i < int(blocks_.size()); ++i) {
       const auto& [self, cross, mlp] = blocks_[i];
       const auto qkv = ops::norm_project(backend_, x, self.norm, self.inputs);
-      x = ops::project_add(backend_, attention(i, qkv[0], qkv[1], qkv[2], std::nullopt, scale), self.output, x);
+      x = ops::project_add(backend_, attention(i, qkv[0], {qkv[1], qkv[2]}, {scale}), self.output, x);
       const mx::array queries = ops::norm_project(backend_, x, cross.norm, cross.inputs)[0];
       share_queries(batch, queries);
       x = mlp(backend_, ops::project_add(backend_, ops::Memory::attend(readers, i, queries, scale), cross.output, x));

@@ -1,28 +1,17 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "cpu/attention.h"
 #include "ops/kv_store.h"
 #include "ops/linear.h"
+#include "ops/rope.h"
 
 namespace mi::ops {
-
-// Rotary position embedding over a whole head, pairing value i with value i + dim / 2.
-struct Rope {
-  Rope(std::vector<float> radians_per_position, float cosine_gain);
-
-  // For our kernels: the cosines and then the sines of each position from `first` up to `end`.
-  void append_rotations(int first, int end, std::vector<float>& rotations) const;
-
-  std::vector<float> frequencies;
-  // Multiplies the cosines and sines.
-  float gain;
-  // 1 / frequencies, which MLX's own op takes.
-  mx::array periods;
-};
 
 // One sequence's share of a batch: its next `count` tokens, which follow the `position` that it has in `store`.
 struct Segment {
@@ -32,30 +21,63 @@ struct Segment {
   std::optional<mx::array> mask = std::nullopt;
 };
 
+// RMS norms of each head, before any rotation.
 struct HeadNorms {
   Norm queries, keys;
+  std::optional<Norm> values = std::nullopt;
+};
+
+// How one layer attends.
+struct Pattern {
+  float scale;
+  const Rope* rope = nullptr;
+  std::optional<HeadNorms> norms = std::nullopt;
+  // The limit of a soft cap on the scores, or 0.
+  float cap = 0;
+  // [query heads]: the score of a position that every token sees, and whose value is zero.
+  std::optional<mx::array> sinks = std::nullopt;
+};
+
+// The positions that each token is to see.
+struct Selection {
+  // For each segment, as its own `mask`; or none, if its tokens see all.
+  std::vector<std::optional<mx::array>> masks;
+  // Evaluating these stores the keys that chose them.
+  std::vector<mx::array> stored;
 };
 
 // Causal attention over a ragged batch: the segments' tokens are packed one after another, without padding. It is
 // made once for a step, after the stores, which have one plan, have been reserved, and serves every layer.
 class BatchAttention {
  public:
-  // Without a `rope`, nothing is rotated.
-  BatchAttention(const Backend& backend, const Rope* rope, std::vector<Segment> segments);
+  BatchAttention(const Backend& backend, std::vector<Segment> segments);
 
-  // q is [tokens, query heads * dim]; k and v are [tokens, heads * dim]. Normalises and rotates q and k, stores k and
-  // v, and returns the shape of q. The result must be evaluated before the store is used by another batch.
-  mx::array operator()(int layer, const mx::array& q, const mx::array& k, const mx::array& v,
-                       const std::optional<HeadNorms>& norms, float scale) const;
+  const std::vector<Segment>& segments() const { return segments_; }
+
+  // q is [tokens, query heads * dim]. `kv` is the keys and the values, each [tokens, heads * dim], or is empty if this
+  // step has already stored them in that layer. Normalises and rotates q and k, stores k and v, and returns the shape
+  // of q. The result must be evaluated before the store is used by another batch.
+  mx::array operator()(int layer, const mx::array& q, const std::vector<mx::array>& kv, const Pattern& pattern,
+                       const Selection* selection = nullptr) const;
+
+  // In attention_select.cpp. Stores the one head of `k`, and lets each token see the `count` positions with the
+  // highest sum over its heads of weight * relu(q . k). `weights` is [tokens, heads].
+  Selection select(int layer, const mx::array& q, const mx::array& k, const mx::array& weights, const Rope& rope,
+                   int count) const;
 
  private:
-  struct Plan;
+  // What the CPU kernels of all the layers share.
+  struct Plan {
+    // For each group of layers.
+    std::vector<std::vector<cpu::Sequence>> sequences;
+    std::vector<std::shared_ptr<Block>> held;
+    std::map<const Rope*, std::vector<float>> rotations;
+  };
 
-  mx::array plain(const Segment& segment, int layer, const mx::array& q, const mx::array& k, const mx::array& v,
-                  const std::optional<HeadNorms>& norms, float scale) const;
+  // A layer's attention for our kernels, but for its arrays. It points into the plan.
+  cpu::Attention describe(int layer, const Rope* rope) const;
 
   const Backend& backend_;
-  const Rope* rope_;
   std::vector<Segment> segments_;
   std::shared_ptr<Plan> plan_;
 };
@@ -68,7 +90,8 @@ inline mx::array array_of(std::span<const uint32_t> ids) {
   return mx::array(ids.begin(), {int(ids.size())}, mx::uint32);
 }
 
-// Rows `first` to `first + count` of a matrix, without a copy.
+// Rows, or columns, `first` to `first + count` of a matrix, without a copy.
 mx::array rows_of(const mx::array& x, int first, int count);
+mx::array columns_of(const mx::array& x, int first, int count);
 
 }  // namespace mi::ops

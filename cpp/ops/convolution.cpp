@@ -30,7 +30,8 @@ mx::array unfold(const Backend& backend, const mx::array& x, bool taps_last, int
 }  // namespace
 
 mx::array convolve_gelu(const Backend& backend, const mx::array& x, const Convolution& layer) {
-  return norm_gelu(backend, unfold(backend, x, layer.taps_last, layer.stride), nullptr, layer.linear);
+  return project_through(backend, unfold(backend, x, layer.taps_last, layer.stride), nullptr, {layer.linear},
+                         {Curve::gelu});
 }
 
 }  // namespace mi::ops

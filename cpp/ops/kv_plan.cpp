@@ -1,13 +1,18 @@
 #include "ops/kv_plan.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace mi::ops {
 
-KvPlan::KvPlan(const Backend& where, const std::vector<KvShape>& layers, KvLayout how, std::shared_ptr<Budget> payer)
-    : backend(where), layout(how), budget(std::move(payer)) {
-  for (KvShape shape : layers) {
+KvPlan::KvPlan(const Backend& where, const CacheShape& kept, KvLayout how, std::shared_ptr<Budget> payer)
+    : backend(where), layout(how), budget(std::move(payer)), states(kept.states) {
+  for (KvShape shape : kept.layers) {
     const int count = std::exchange(shape.layers, 0);
+    if (!shape.heads) {
+      slots.insert(slots.end(), count, {-1, 0});
+      continue;
+    }
     const auto alike = [&](KvShape group) { return group.layers = 0, group == shape; };
     const int group = int(std::find_if(groups.begin(), groups.end(), alike) - groups.begin());
     if (group == int(groups.size())) groups.push_back(shape);
@@ -29,11 +34,13 @@ size_t KvPlan::page_bytes() const {
   return bytes;
 }
 
+size_t KvPlan::state_bytes() const { return std::accumulate(states.begin(), states.end(), size_t(0)) * sizeof(float); }
+
 // MLX's CUDA attention reuses its prepared kernels for caches that are a multiple of 256.
 int KvPlan::step() const { return layout == KvLayout::paged ? cpu::kPage : 256; }
 
 size_t KvPlan::bytes_for(int length) const {
-  size_t bytes = 0;
+  size_t bytes = 2 * state_bytes();
   for (size_t group = 0; group < groups.size(); ++group) {
     const int window = groups[group].window;
     // A ring holds its window and one step, from the start of a page. A contiguous one moves on by copying.
@@ -45,8 +52,9 @@ size_t KvPlan::bytes_for(int length) const {
   return bytes;
 }
 
-bool KvPlan::has_windows() const {
-  return std::any_of(groups.begin(), groups.end(), [](const KvShape& group) { return group.window > 0; });
+bool KvPlan::rewinds_freely() const {
+  return !is_recurrent() &&
+         std::none_of(groups.begin(), groups.end(), [](const KvShape& group) { return group.window > 0; });
 }
 
 }  // namespace mi::ops

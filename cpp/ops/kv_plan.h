@@ -12,6 +12,15 @@ enum class KvLayout {
   contiguous,
 };
 
+// What a model keeps of each sequence.
+struct CacheShape {
+  // Its layers, in order, and then any others that they use. One that stands for several says so in its own `layers`,
+  // and one that keeps no keys has no heads.
+  std::vector<KvShape> layers;
+  // How many floats are in each part of its recurrent state.
+  std::vector<size_t> states = {};
+};
+
 // How all of a model's sequences keep their keys and values. Layers that are alike form a group, which is stored as
 // one.
 struct KvPlan {
@@ -19,24 +28,30 @@ struct KvPlan {
     int group, layer;
   };
 
-  // `layers` are the model's, in order. One that stands for several says so in its own `layers`.
-  KvPlan(const Backend& backend, const std::vector<KvShape>& layers, KvLayout layout, std::shared_ptr<Budget> budget);
+  KvPlan(const Backend& backend, const CacheShape& shape, KvLayout layout, std::shared_ptr<Budget> budget);
 
   // Of 128 positions of a group, and of all groups.
   size_t page_bytes(int group) const;
   size_t page_bytes() const;
+  size_t state_bytes() const;
+  // The most that a page takes once it is saved.
+  size_t saved_bytes() const { return page_bytes() + state_bytes() + groups.size(); }
+  const KvShape& shape_of(int layer) const { return groups[slots[layer].group]; }
   // Room is taken in multiples of this many positions.
   int step() const;
   // The most that a sequence of this length holds.
   size_t bytes_for(int length) const;
-  bool has_windows() const;
+  bool is_recurrent() const { return !states.empty(); }
+  // Whether a sequence can go back to any length.
+  bool rewinds_freely() const;
 
   Backend backend;
   KvLayout layout;
   std::shared_ptr<Budget> budget;
   std::vector<KvShape> groups;
-  // For each of the model's layers.
+  // For each of the model's layers. One that keeps no keys has a negative group.
   std::vector<Slot> slots;
+  std::vector<size_t> states;
 };
 
 }  // namespace mi::ops

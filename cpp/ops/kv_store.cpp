@@ -23,7 +23,7 @@ int KvStore::lacks(int group, Write write) const {
 }
 
 size_t KvStore::needs(Write write) const {
-  size_t bytes = 0;
+  size_t bytes = plan_->is_recurrent() && states_.lacks_room() ? plan_->state_bytes() : 0;
   for (int group = 0; group < int(runs_.size()); ++group) {
     if (const int positions = lacks(group, write)) bytes += positions / kPage * plan_->page_bytes(group);
   }
@@ -62,9 +62,21 @@ void KvStore::reserve(Write write) {
                            join("A cache of ", std::max(write.end, write.expected), " tokens"));
   }
   for (int group = 0; group < int(runs_.size()); ++group) reserve(group, write);
+  if (plan_->is_recurrent()) states_.reserve(*plan_);
 }
 
-int KvStore::floor() const {
+void KvStore::advance(int end) {
+  if (plan_->is_recurrent()) states_.advance(end);
+}
+
+int KvStore::reach(int length) const {
+  if (const State* state = states_.within(length); plan_->is_recurrent()) length = state ? state->length : 0;
+  return length < ring_floor() ? 0 : length;
+}
+
+int KvStore::floor() const { return std::max(ring_floor(), states_.after() ? states_.after()->length : 0); }
+
+int KvStore::ring_floor() const {
   int floor = 0;
   for (size_t group = 0; group < runs_.size(); ++group) {
     if (runs_[group].first) floor = std::max(floor, runs_[group].first + plan_->groups[group].window - 1);
@@ -73,6 +85,7 @@ int KvStore::floor() const {
 }
 
 void KvStore::truncate(int length) {
+  states_.rewind(length);
   for (Run& run : runs_) {
     if (length == 0) run = {};
     while (!run.slabs.empty() && run.end() - run.slabs[0]->capacity() >= length) run.slabs.pop_back();
@@ -83,15 +96,21 @@ bool KvStore::whole(int at) const {
   return std::all_of(runs_.begin(), runs_.end(), [&](const Run& run) { return run.first <= at; });
 }
 
-// Each group that is held, and then a byte for each group that says whether it is.
-Block KvStore::save_page(int at, int valid, size_t& bytes) const {
-  Block block(plan_->page_bytes() + runs_.size());
+// Each group that is held, perhaps the state, and then a byte for each group that says whether it is.
+Block KvStore::save_page(int at, int valid, bool with_state, size_t& bytes) const {
+  const State* state = states_.within(at + valid);
+  with_state &= state && state->length == at + valid;
+  Block block(plan_->saved_bytes() - (with_state ? 0 : plan_->state_bytes()));
   bytes = 0;
   for (int group = 0; group < int(runs_.size()); ++group) {
     if (runs_[group].first > at) continue;
     runs_[group].each(at, at + 1,
                       [&](const Slab& slab, int own, int, int) { slab.save_page(own, valid, block.data() + bytes); });
     bytes += plan_->page_bytes(group);
+  }
+  if (with_state) {
+    state->save(block.data() + bytes);
+    bytes += state->bytes();
   }
   for (const Run& run : runs_) block.data()[bytes++] = run.first <= at;
   return block;
@@ -105,7 +124,7 @@ bool KvStore::load_page(int at, int expected, std::span<const uint8_t> bytes) {
     if (!held[group] && !plan_->groups[group].window) return false;
     if (held[group]) size += plan_->page_bytes(group);
   }
-  if (size != bytes.size()) return false;
+  if (size != bytes.size() && size + plan_->state_bytes() != bytes.size()) return false;
 
   reserve({at, at + kPage, expected});
   const uint8_t* next = bytes.data();
@@ -116,6 +135,10 @@ bool KvStore::load_page(int at, int expected, std::span<const uint8_t> bytes) {
     }
     runs_[group].each(at, at + 1, [&](Slab& slab, int own, int, int) { slab.load_page(own, next); });
     next += plan_->page_bytes(group);
+  }
+  if (size < bytes.size()) {
+    states_.advance(std::min(at + kPage, expected));
+    states_.after()->load(next);
   }
   return true;
 }

@@ -3,11 +3,12 @@
 #include <span>
 
 #include "ops/slab.h"
+#include "ops/state.h"
 
 namespace mi::ops {
 
-// Room for one sequence's keys and values in every layer. A copy shares it until either is written. A group of layers
-// with a window is a ring: it lets go of the pages that no later token sees.
+// Room for one sequence's keys and values in every layer, and for its recurrent state. A copy shares it until either is
+// written. A group of layers with a window is a ring: it lets go of the pages that no later token sees.
 class KvStore {
  public:
   // A step writes from `position` up to `end`. The sequence is expected to go on to `expected`, at least.
@@ -23,14 +24,19 @@ class KvStore {
   size_t needs(Write write) const;
   // Makes those positions writable. If it throws OUT_OF_MEMORY, the content is as it was.
   void reserve(Write write);
-  // The sequence can go on from any length from this one up, and from 0.
+  // A step that has been reserved is to write up to `end`.
+  void advance(int end);
+  // The longest length, of at most this one, from which the sequence can go on. That is 0 if it is below the `floor`,
+  // unless the state before the last step serves.
+  int reach(int length) const;
   int floor() const;
   // Lets go of what lies wholly past this length.
   void truncate(int length);
 
   // The page that starts at `at`, as in Slab. It holds nothing of a ring that has moved on, and is then not `whole`.
   bool whole(int at) const;
-  Block save_page(int at, int valid, size_t& bytes) const;
+  // The state goes with it if that is wanted, and there is one of just `at + valid` tokens.
+  Block save_page(int at, int valid, bool with_state, size_t& bytes) const;
   // Appends a page. Returns false, and changes nothing, if the bytes cannot be one.
   bool load_page(int at, int expected, std::span<const uint8_t> bytes);
 
@@ -51,8 +57,11 @@ class KvStore {
     }
   };
   const std::vector<Run>& runs() const { return runs_; }
+  const States& states() const { return states_; }
+  States& states() { return states_; }
 
  private:
+  int ring_floor() const;
   int first_needed(int group, int position) const;
   int end_of(int group, Write write) const {
     return plan_->groups[group].window ? write.end : std::max(write.end, write.expected);
@@ -63,6 +72,7 @@ class KvStore {
 
   std::shared_ptr<const KvPlan> plan_;
   std::vector<Run> runs_;
+  States states_;
 };
 
 }  // namespace mi::ops

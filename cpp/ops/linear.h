@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "ops/activation.h"
 #include "ops/matrix.h"
 
 namespace mi::ops {
@@ -20,12 +21,9 @@ struct Norm {
 struct Linear {
   std::shared_ptr<const Matrix> weight;
   std::optional<mx::array> bias = std::nullopt;
+  // [tokens, outputs], added to the product: what adapters make of this step's input.
+  std::optional<mx::array> addend = std::nullopt;
 };
-
-// MLX's own, but for rows of a single group: there, version 0.32.5 has a kernel for Hopper cards that gives wrong
-// results.
-mx::array quantized_matmul(const mx::array& x, const mx::array& weights, const mx::array& scales,
-                           const mx::array& biases, bool transpose, int group, int bits, mx::StreamOrDevice s);
 
 // The rows of `table` for uint32 `ids`, which must be in range.
 mx::array embed(const Backend& backend, const std::shared_ptr<const Matrix>& table, const mx::array& ids);
@@ -39,16 +37,9 @@ std::vector<mx::array> project(const Backend& backend, const mx::array& x, const
 std::vector<mx::array> norm_project(const Backend& backend, const mx::array& x, const Norm& norm,
                                     const std::vector<Linear>& layers);
 
-// silu(gate(norm(x))) * up(norm(x))
-mx::array norm_swiglu(const Backend& backend, const mx::array& x, const Norm& norm, const Linear& gate,
-                      const Linear& up);
-
-// The same with gelu.
-mx::array norm_geglu(const Backend& backend, const mx::array& x, const Norm& norm, const Linear& gate,
-                     const Linear& up);
-
-// gelu(layer(norm(x))), or gelu(layer(x)) if `norm` is null.
-mx::array norm_gelu(const Backend& backend, const mx::array& x, const Norm* norm, const Linear& layer);
+// activation(first(norm(x))), times second(norm(x)) if there are two layers. `norm` may be null.
+mx::array project_through(const Backend& backend, const mx::array& x, const Norm* norm,
+                          const std::vector<Linear>& layers, Activation activation);
 
 // residual + layer(x)
 mx::array project_add(const Backend& backend, const mx::array& x, const Linear& layer, const mx::array& residual);

@@ -17,6 +17,14 @@ std::optional<Real> real_of(mx::Dtype dtype) {
   return std::nullopt;
 }
 
+mx::array quantized_matmul(const mx::array& x, const mx::array& weights, const mx::array& scales,
+                           const mx::array& biases, bool transpose, int group, int bits, mx::StreamOrDevice s) {
+  const mx::array product = mx::quantized_matmul(x, weights, scales, biases, transpose, group, bits, "affine", s);
+  if (!transpose || x.shape(-1) != group) return product;
+  const mx::array floats = mx::dequantize(weights, scales, biases, group, bits, "affine", {}, product.dtype(), s);
+  return mx::matmul(x, mx::swapaxes(floats, -1, -2, s), s);
+}
+
 mx::array to_device(const Backend& backend, const mx::array& host) {
   const mx::Dtype dtype = real_of(host.dtype()) ? backend.dtype : host.dtype();
   mx::array moved = mx::astype(host, dtype);
@@ -87,6 +95,24 @@ void Matrix::fill(int panel, const cpu::Rows& rows, const float* importance) {
 void Matrix::end_fill() {
   for (mx::array& array : arrays_) array = to_device(backend_, array);
   array_data_.clear();
+}
+
+mx::array Matrix::multiply(const mx::array& x) const {
+  const auto& w = arrays_;
+  if (!format().bits) return mx::matmul(x, mx::transpose(w[0]));
+  return ops::quantized_matmul(x, w[0], w[1], w[2], true, format().group, format().bits, {});
+}
+
+mx::array Matrix::look_up(const mx::array& ids) const {
+  const auto rows = [&](int part) { return mx::take(arrays_[part], ids, 0); };
+  return format().bits ? mx::dequantize(rows(0), rows(1), rows(2), format().group, format().bits) : rows(0);
+}
+
+mx::array Matrix::multiply_blocks(const mx::array& x, const mx::array& blocks, int rows, bool sorted) const {
+  const auto part = [&](int index) { return mx::unflatten(arrays_[index], 0, {-1, rows}); };
+  if (!format().bits) return mx::gather_mm(x, mx::swapaxes(part(0), 1, 2), std::nullopt, blocks, sorted);
+  return mx::gather_qmm(x, part(0), part(1), part(2), std::nullopt, blocks, true, format().group, format().bits,
+                        "affine", std::nullopt, sorted);
 }
 
 }  // namespace mi::ops

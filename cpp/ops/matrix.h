@@ -38,7 +38,12 @@ class Matrix {
   size_t bytes() const;
 
   const cpu::PackedMatrix& packed() const { return packed_; }
-  // For the plain twins: the weights, then the scales and biases if it is quantized.
+  // The plain twins. x times the transpose; the rows of uint32 `ids`; and x [..., 1, inputs] times the transposes of
+  // the uint32 `blocks`, each of that many `rows`, which is faster if they are `sorted`.
+  mx::array multiply(const mx::array& x) const;
+  mx::array look_up(const mx::array& ids) const;
+  mx::array multiply_blocks(const mx::array& x, const mx::array& blocks, int rows, bool sorted) const;
+  // For those: the weights, then the scales and biases if it is quantized.
   const std::vector<mx::array>& arrays() const { return arrays_; }
 
  private:
@@ -48,6 +53,11 @@ class Matrix {
   std::vector<mx::array> arrays_;
   std::vector<uint8_t*> array_data_;
 };
+
+// MLX's own, but for rows of a single group: there, version 0.32.5 has a kernel for Hopper cards that gives wrong
+// results.
+mx::array quantized_matmul(const mx::array& x, const mx::array& weights, const mx::array& scales,
+                           const mx::array& biases, bool transpose, int group, int bits, mx::StreamOrDevice s);
 
 // Floats read by the host, in the backend's type and its memory.
 mx::array to_device(const Backend& backend, const mx::array& host);

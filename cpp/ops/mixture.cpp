@@ -1,44 +1,125 @@
 #include "ops/mixture.h"
 
-#include "cpu/mixture.h"
-#include "ops/primitive.h"
+#include <cmath>
+
+#include "ops/inputs.h"
 
 namespace mi::ops {
 namespace {
 
-// x is [tokens, 1 or chosen, 1, inputs], and `best` is [tokens, chosen].
-mx::array gathered_product(const mx::array& x, const Stack& stack, const mx::array& best) {
-  const auto part = [&](int index) {
-    const mx::array& whole = stack.whole->arrays()[index];
-    return mx::reshape(whole, {-1, stack.outputs, whole.shape(1)});
-  };
-  const mx::array blocks = best * mx::array(uint32_t(stack.stride)) + mx::array(uint32_t(stack.first));
-  const Format format = stack.whole->format();
-  if (!format.bits) return mx::gather_mm(x, mx::swapaxes(part(0), 1, 2), std::nullopt, blocks);
-  return mx::gather_qmm(x, part(0), part(1), part(2), std::nullopt, blocks, true, format.group, format.bits);
+// From this many visits on, a GPU gains by reading each expert once.
+constexpr int kSortedVisits = 64;
+
+// x is [..., 1, inputs].
+mx::array multiply(const mx::array& x, const Stack& stack, const mx::array& blocks, bool sorted) {
+  const int padded = round_up(stack.outputs, cpu::kPanel);
+  const mx::array y = stack.whole->multiply_blocks(x, blocks, padded, sorted);
+  return padded == stack.outputs ? y : mx::split(y, mx::Shape{stack.outputs}, -1)[0];
 }
 
-mx::array plain_mix(const mx::array& x, const mx::array& logits, const Experts& experts) {
-  const mx::array best = mx::slice(mx::argsort(mx::negative(logits), 1), {0, 0}, {x.shape(0), experts.chosen});
-  const mx::array weights = mx::softmax(mx::take_along_axis(logits, best, 1), 1, true);
-  const mx::array rows = mx::expand_dims(x, std::vector{1, 2}), gate = gathered_product(rows, experts.gate, best);
-  const mx::array inner = gate * mx::sigmoid(gate) * gathered_product(rows, experts.up, best);
-  return mx::sum(mx::squeeze(gathered_product(inner, experts.down, best), 2) * mx::expand_dims(weights, 2), 1);
+mx::array best_of(const mx::array& ranks, int count) {
+  return mx::split(mx::argpartition(mx::negative(ranks), count - 1, -1), mx::Shape{count}, -1)[0];
+}
+
+// The chosen experts and their weights, each [tokens, chosen].
+std::pair<mx::array, mx::array> route(const Router& router, const mx::array& logits) {
+  const cpu::Routing& routing = router.routing;
+  const mx::array scores = routing.sigmoid ? mx::sigmoid(logits) : mx::softmax(logits, 1);
+  mx::array ranks = !routing.sigmoid ? logits : router.preferences ? scores + *router.preferences : scores;
+  if (routing.kept_groups < routing.groups) {
+    const mx::array groups = mx::unflatten(ranks, 1, {routing.groups, -1});
+    const mx::array worst = best_of(-mx::sum(mx::topk(groups, 2, 2), 2), routing.groups - routing.kept_groups);
+    ranks = mx::flatten(mx::put_along_axis(groups, mx::expand_dims(worst, 2), mx::array(-INFINITY), 1), 1, 2);
+  }
+  const mx::array best = best_of(ranks, routing.chosen);
+  mx::array weights = mx::take_along_axis(scores, best, 1);
+  if (routing.renormalise) weights = weights / (mx::sum(weights, 1, true) + 1e-20f);
+  if (router.gains) weights = weights * mx::take(*router.gains, best, 0);
+  return {best, times(weights, routing.gain)};
+}
+
+// Each token's experts' outputs, [tokens, chosen, width].
+mx::array visit(const Backend& backend, const mx::array& x, const mx::array& best, const Experts& experts) {
+  const bool sorted = int(best.size()) >= kSortedVisits;
+  const mx::array order = mx::argsort(mx::flatten(best)), blocks = sorted ? mx::take(best, order) : best;
+  const mx::array rows =
+      sorted ? mx::take(x, mx::floor_divide(order, mx::array(uint32_t(best.shape(1)))), 0) : mx::expand_dims(x, 1);
+  const auto through = [&](const mx::array& input, const Stack& stack, const std::optional<mx::array>& bias) {
+    const mx::array y = multiply(input, stack, blocks, sorted);
+    return bias ? y + mx::expand_dims(mx::take(*bias, blocks, 0), -2) : y;
+  };
+  const mx::array input = mx::expand_dims(rows, -2);
+  const mx::array inner = activate(backend, experts.activation, through(input, experts.gate, experts.gate_bias),
+                                   through(input, experts.up, experts.up_bias));
+  const mx::array outer = mx::squeeze(through(inner, experts.down, experts.down_bias), -2);
+  return sorted ? mx::unflatten(mx::take(outer, mx::argsort(order), 0), 0, best.shape()) : outer;
+}
+
+cpu::PackedMatrix block_of(const Stack& stack, int index) {
+  return cpu::block_of(stack.whole->packed(), stack.outputs, index);
+}
+
+cpu::ExpertSupply supply_of(const Experts& experts) {
+  return [gate = experts.gate, up = experts.up, down = experts.down](std::span<const int> wanted, const auto& use) {
+    std::vector<cpu::Expert> all;
+    for (const int number : wanted)
+      all.push_back({number, block_of(gate, number), block_of(up, number), block_of(down, number)});
+    use(all);
+  };
 }
 
 }  // namespace
 
-mx::array mix_add(const Backend& backend, const mx::array& x, const mx::array& logits, const Experts& experts,
-                  const mx::array& residual) {
-  if (backend.plain) return residual + plain_mix(x, logits, experts);
+mx::array project_heads(const Backend& backend, const mx::array& x, const Stack& stack, int first) {
+  const int tokens = x.shape(0), heads = stack.whole->outputs() / round_up(stack.outputs, cpu::kPanel);
+  const int stride = x.shape(1) / heads;
+  if (backend.plain) {
+    const mx::array own = mx::slice(mx::reshape(x, {tokens, heads, stride}), {0, 0, first},
+                                    {tokens, heads, first + stack.whole->inputs()});
+    const mx::array y = multiply(mx::swapaxes(own, 0, 1), stack, mx::arange(heads, mx::uint32), false);
+    return mx::flatten(mx::swapaxes(y, 0, 1), 1, 2);
+  }
   return run_on_cpu(
-      "Mixture", {x, logits, residual}, {x.shape()}, mx::float32,
-      [context = backend.host, experts, rows = x.shape(0), count = logits.shape(1)](const Buffers& buffers) {
-        const auto packed = [](const Stack& stack) {
-          return cpu::Stack{stack.whole->packed(), stack.outputs, stack.first, stack.stride};
-        };
-        cpu::run_mixture(context, {buffers.in(0), buffers.in(1), buffers.in(2), buffers.out(), rows, count,
-                                   experts.chosen, packed(experts.gate), packed(experts.up), packed(experts.down)});
+      "Heads", {x}, {{tokens, heads * stack.outputs}}, mx::float32,
+      [=, context = backend.host](const Buffers& buffers) {
+        std::vector<cpu::Projection> projections(heads);
+        std::vector<cpu::Product> products;
+        for (int head = 0; head < heads; ++head) {
+          projections[head] = {block_of(stack, head), nullptr, buffers.out() + head * stack.outputs, nullptr,
+                               heads * stack.outputs};
+          products.push_back({buffers.in(0) + head * stride + first, tokens, heads * stride, {&projections[head], 1}});
+        }
+        cpu::run_products(context, products);
+      })[0];
+}
+
+mx::array mix(const Backend& backend, const mx::array& x, const mx::array& logits, const Router& router,
+              const Experts& experts, const std::optional<mx::array>& residual) {
+  if (backend.plain) {
+    const auto [best, weights] = route(router, mx::astype(logits, mx::float32));
+    const mx::array sum =
+        mx::sum(visit(backend, x, best, experts) * mx::expand_dims(mx::astype(weights, x.dtype()), 2), 1);
+    return residual ? *residual + sum : sum;
+  }
+  Inputs inputs{{x, logits}};
+  const auto added = inputs.add(residual), preferences = inputs.add(router.preferences),
+             gains = inputs.add(router.gains);
+  const std::array biases{inputs.add(experts.gate_bias), inputs.add(experts.up_bias), inputs.add(experts.down_bias)};
+  return run_on_cpu(
+      "Mixture", std::move(inputs.arrays), {x.shape()}, mx::float32,
+      [=, context = backend.host, routing = router.routing, supply = supply_of(experts), rows = x.shape(0),
+       width = x.shape(1), inner = experts.gate.outputs, activation = experts.activation](const Buffers& buffers) {
+        std::vector<uint32_t> choices(size_t(rows) * routing.chosen);
+        std::vector<float> weights(choices.size());
+        for (size_t row = 0; row < size_t(rows); ++row) {
+          cpu::route(routing, buffers.in(1) + row * routing.experts, preferences.in(buffers), gains.in(buffers),
+                     &choices[row * routing.chosen], &weights[row * routing.chosen]);
+        }
+        cpu::run_mixture(context,
+                         {buffers.in(0), added.in(buffers), buffers.out(), rows, width, inner, routing.experts,
+                          routing.chosen, choices.data(), weights.data(), activation, biases[0].in(buffers),
+                          biases[1].in(buffers), biases[2].in(buffers)},
+                         supply);
       })[0];
 }
 

@@ -1,26 +1,36 @@
 #pragma once
 
+#include "cpu/mixture.h"
 #include "ops/linear.h"
 
 namespace mi::ops {
 
-// One matrix of each expert, as blocks of `outputs` rows in a taller one. `outputs` is a multiple of 32.
+// Matrices of `outputs` rows, one below another, each padded to whole panels.
 struct Stack {
   std::shared_ptr<const Matrix> whole;
   int outputs;
-  // Expert `e` has the block `first + e * stride`.
-  int first = 0, stride = 1;
 };
 
+// x is [tokens, heads * stride], and each head's `inputs` values from `first` on go through that head's matrix. The
+// result is [tokens, heads * outputs].
+mx::array project_heads(const Backend& backend, const mx::array& x, const Stack& stack, int first = 0);
+
+struct Router {
+  cpu::Routing routing;
+  // Float32 [experts], as in cpu::route.
+  std::optional<mx::array> preferences = std::nullopt, gains = std::nullopt;
+};
+
+// Gated MLPs.
 struct Experts {
   Stack gate, up, down;
-  // How many of them a token takes.
-  int chosen;
+  Activation activation;
+  // [experts, outputs]
+  std::optional<mx::array> gate_bias = std::nullopt, up_bias = std::nullopt, down_bias = std::nullopt;
 };
 
-// residual + the sum of down(silu(gate(x)) * up(x)) over each token's best experts, by the softmax of their logits.
-// `logits` is [tokens, experts].
-mx::array mix_add(const Backend& backend, const mx::array& x, const mx::array& logits, const Experts& experts,
-                  const mx::array& residual);
+// residual + the weighted sum of each token's experts, which its row of `logits` chooses.
+mx::array mix(const Backend& backend, const mx::array& x, const mx::array& logits, const Router& router,
+              const Experts& experts, const std::optional<mx::array>& residual);
 
 }  // namespace mi::ops

@@ -36,12 +36,12 @@ std::shared_ptr<const std::vector<float>> PackedTexts::rotations_of(const Rope* 
 }
 
 mx::array PackedTexts::attend_plainly(const mx::array& q, const mx::array& k, const mx::array& v,
-                                      const TextPattern& pattern, float scale) const {
+                                      const TextPattern& pattern) const {
   const int tokens = q.shape(0), dim = pattern.dim;
   const auto rotated = [&](const mx::array& x, const Norm* norm) {
     const mx::array heads = split_heads(x, dim, norm);
     // Scores depend only on how far apart two tokens are, so the positions can run on from one text to the next.
-    return pattern.rope ? mx::fast::rope(heads, dim, false, std::nullopt, 1, 0, pattern.rope->periods) : heads;
+    return pattern.rope ? pattern.rope->rotate(heads, 0) : heads;
   };
   const auto& norms = pattern.norms;
   const mx::array queries = rotated(q, norms ? &norms->queries : nullptr);
@@ -74,23 +74,22 @@ mx::array PackedTexts::attend_plainly(const mx::array& q, const mx::array& k, co
     }
     blocks.push_back(merge_heads(mx::fast::scaled_dot_product_attention(
         positions_of(queries, row, count), positions_of(keys, first, end - first),
-        positions_of(values, first, end - first), scale, -1, causal ? "causal" : "", mask)));
+        positions_of(values, first, end - first), pattern.scale, -1, causal ? "causal" : "", mask)));
   }
   return mx::concatenate(std::move(blocks), 0);
 }
 
 mx::array PackedTexts::attend(const mx::array& q, const mx::array& k, const mx::array& v,
                               const TextPattern& pattern) const {
-  const float scale = pattern.scale * (pattern.rope ? pattern.rope->gain * pattern.rope->gain : 1);
-  if (backend_.plain) return attend_plainly(q, k, v, pattern, scale);
+  if (backend_.plain) return attend_plainly(q, k, v, pattern);
   std::vector<mx::array> inputs{q, k, v};
   if (pattern.norms) inputs.insert(inputs.end(), {pattern.norms->queries.gain, pattern.norms->keys.gain});
   if (pattern.bias) inputs.push_back(*pattern.bias);
   return run_on_cpu(
       "TextAttention", std::move(inputs), {q.shape()}, mx::float32,
       [context = backend_.host, starts = starts_, rotations = rotations_of(pattern.rope), dim = pattern.dim,
-       heads = q.shape(1) / pattern.dim, kv_heads = k.shape(1) / pattern.dim, scale, sight = pattern.sight,
-       normed = pattern.norms.has_value(), eps = pattern.norms ? pattern.norms->keys.eps : 0,
+       heads = q.shape(1) / pattern.dim, kv_heads = k.shape(1) / pattern.dim, scale = pattern.scale,
+       sight = pattern.sight, normed = pattern.norms.has_value(), eps = pattern.norms ? pattern.norms->keys.eps : 0,
        reach = pattern.bias ? pattern.bias->shape(1) / 2 : -1](const Buffers& buffers) {
         cpu::run_text_attention(
             context, {heads, kv_heads, dim, *starts, buffers.in(0), buffers.in(1), buffers.in(2), buffers.out(), scale,

@@ -13,6 +13,7 @@ struct TextPattern {
   int dim;
   float scale;
   cpu::Sight sight = {};
+  // Of whole heads, and not interleaved.
   const Rope* rope = nullptr;
   std::optional<HeadNorms> norms = {};
   // [heads, 2 * n + 1], for texts of up to n + 1 tokens. It is added to a score by how far the key lies after the
@@ -37,8 +38,8 @@ class PackedTexts {
   mx::array means(const mx::array& x, const std::vector<int>& skipped) const;
 
  private:
-  mx::array attend_plainly(const mx::array& q, const mx::array& k, const mx::array& v, const TextPattern& pattern,
-                           float scale) const;
+  mx::array attend_plainly(const mx::array& q, const mx::array& k, const mx::array& v,
+                           const TextPattern& pattern) const;
   std::shared_ptr<const std::vector<float>> rotations_of(const Rope* rope) const;
 
   Backend backend_;

@@ -9,6 +9,8 @@
 namespace mi::weights {
 namespace {
 
+constexpr const char* kGgufTable = "gguf.json";
+
 Json read_json(const Folder& folder, const std::string& name) {
   return Json::parse(folder.read_text(name), folder.path() + '/' + name);
 }
@@ -48,10 +50,12 @@ Json read_config(const Folder& folder) {
 }
 
 Json read_cache_widths(const Folder& folder) {
-  return folder.has("kv_config.json") ? read_json(folder, "kv_config.json") : Json();
+  return folder.has("kv_config.json") && !folder.is_described(kGgufTable) ? read_json(folder, "kv_config.json")
+                                                                          : Json();
 }
 
 StoredTensors open_shards(const Folder& folder) {
+  if (folder.is_described(kGgufTable)) return open_listed(folder, read_json(folder, kGgufTable));
   StoredTensors tensors;
   for (const std::string& name : shard_names(folder)) {
     if (!folder.has(name)) {

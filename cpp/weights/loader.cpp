@@ -1,6 +1,5 @@
 #include "weights/loader.h"
 
-#include <climits>
 #include <numeric>
 
 #include "base/error.h"
@@ -9,7 +8,7 @@ namespace mi::weights {
 namespace {
 
 constexpr size_t kSliceBytes = 32 << 20;
-constexpr const char* kMismatch = " The weights and config.json do not belong together: download the model again.";
+constexpr int kMaxRows = 1 << 25;
 
 // That of the largest float tensor: a weight, or a quantized weight's scales.
 mx::Dtype float_type(const StoredTensors& tensors, mx::Dtype widest) {
@@ -22,7 +21,25 @@ mx::Dtype float_type(const StoredTensors& tensors, mx::Dtype widest) {
 
 double count_of(const mx::Shape& shape) { return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies()); }
 
+// llama.cpp's converter stores the two halves of each query and key head in turns.
+RowMap untangle(int head) {
+  return [head](int row) { return row / head * head + row % head % (head / 2) * 2 + row % head / (head / 2); };
+}
+
+mx::array pick(const mx::array& values, int count, const RowMap& source_of) {
+  std::vector<int> places(count);
+  for (int i = 0; i < count; ++i) places[i] = source_of(i);
+  return mx::take(values, mx::array(places.begin(), {count}), 0);
+}
+
 }  // namespace
+
+bool is_in_tower(const std::string& name) {
+  constexpr const char* kTowers[] = {".vision_tower.", ".visual.",      ".vision_embedder.",       ".embed_vision.",
+                                     ".audio_tower.",  ".embed_audio.", ".multi_modal_projector.", ".mtp."};
+  return std::ranges::any_of(kTowers,
+                             [whole = '.' + name](const char* tower) { return whole.find(tower) != whole.npos; });
+}
 
 Loader::Loader(const ops::Backend& backend, const Json& config, StoredTensors tensors, Precision quantize,
                mx::Dtype widest)
@@ -41,13 +58,17 @@ Loader::Loader(const ops::Backend& backend, const Json& config, StoredTensors te
 }
 
 void Loader::find_prefixes(std::string_view embeddings) {
-  for (const auto& [name, tensor] : tensors_) {
-    const auto find_prefix = [&, &full = name](std::string_view ending, std::string& prefix) {
-      if (full.ends_with(ending)) prefix = full.substr(0, full.size() - ending.size());
-    };
-    find_prefix(embeddings, body_prefix_);
-    find_prefix("lm_head.weight", head_prefix_);
-  }
+  // The shortest, since a layer that drafts tokens may have such tensors too.
+  const auto find_prefix = [&](std::string_view ending, std::string& prefix) {
+    size_t shortest = -1;
+    for (const auto& [name, tensor] : tensors_.all()) {
+      if (!name.ends_with(ending) || name.size() >= shortest) continue;
+      shortest = name.size();
+      prefix = name.substr(0, name.size() - ending.size());
+    }
+  };
+  find_prefix(embeddings, body_prefix_);
+  find_prefix("lm_head.weight", head_prefix_);
 }
 
 std::string Loader::stored_path(const std::string& path) const {
@@ -55,45 +76,23 @@ std::string Loader::stored_path(const std::string& path) const {
   return path.starts_with(body) ? body_prefix_ + path.substr(body.size()) : head_prefix_ + path;
 }
 
-const StoredTensor& Loader::take(const std::string& name, const mx::Shape& shape, std::optional<mx::Dtype> dtype,
-                                 const std::string& detail) {
-  const auto found = tensors_.find(name);
-  if (found == tensors_.end())
-    throw Error(Code::invalid_model, "The checkpoint lacks the tensor ", name, ".", kMismatch);
-  const StoredTensor& tensor = found->second;
-  if (!tensor.dtype || (dtype ? *tensor.dtype != *dtype : !ops::real_of(*tensor.dtype))) {
-    throw Error(Code::invalid_model, "In ", tensor.file->path(), ", the tensor ", name, " has the type ",
-                tensor.dtype_name,
-                ". Weights must be F32, F16 or BF16, or U32 with scales and biases of one such type.");
-  }
-  if (tensor.shape != shape) {
-    throw Error(Code::invalid_model, "In ", tensor.file->path(), ", the tensor ", name, " has the shape ",
-                describe(tensor.shape), ", but config.json calls for ", describe(shape), detail, ".", kMismatch);
-  }
-  if (tensor.column_major) {
-    throw Error(Code::unsupported, "In ", tensor.file->path(), ", the tensor ", name,
-                " is stored by columns. Save the weights as safetensors.");
-  }
-  used_.insert(name);
-  return tensor;
-}
-
-mx::array Loader::array(const std::string& name, const mx::Shape& shape) {
-  const StoredTensor& tensor = take(stored_path(name), shape);
+mx::array Loader::floats(const std::string& name, const mx::Shape& shape) {
+  const StoredTensor& tensor = tensors_.take(stored_path(name), shape);
   const mx::array stored = tensor.read();
   digest_ = digest_.then(tensor.dtype_name).then(stored.data<void>(), stored.nbytes());
-  mx::array values = ops::to_device(backend_, stored);
-  weight_bytes_ += values.nbytes();
+  weight_bytes_ += stored.size() * mx::size_of(backend_.dtype);
+  mx::array values = mx::reshape(mx::astype(stored, mx::float32), shape);
+  if (tensor.interleaved) values = pick(values, shape[0], untangle(tensor.interleaved));
+  values.eval();
   return values;
 }
 
 std::vector<int> Loader::integers(const std::string& name) {
-  const auto found = tensors_.find(name);
-  if (found == tensors_.end()) return {};
-  StoredTensor tensor = found->second;
+  if (!tensors_.has(name)) return {};
+  StoredTensor tensor = tensors_.at(name);
   if (tensor.dtype_name == "I64" && tensor.bytes == sizeof(int64_t) * count_of(tensor.shape)) tensor.dtype = mx::int64;
   if (!tensor.dtype || tensor.bytes > kSliceBytes) return {};
-  used_.insert(name);
+  tensors_.ignore(name);
   if (tensor.column_major) std::reverse(tensor.shape.begin(), tensor.shape.end());
   const mx::array stored = tensor.column_major ? mx::transpose(tensor.read()) : tensor.read();
   mx::array values = mx::contiguous(mx::astype(stored, mx::int32));
@@ -104,35 +103,23 @@ std::vector<int> Loader::integers(const std::string& name) {
 Energies Loader::energies_of(const std::string& path, int size) {
   if (const auto found = transfer_of_.find(path); found != transfer_of_.end())
     return transfers_[found->second].energies();
-  const mx::array stored = take(stored_path(path) + ".weight", {size}).read();
+  const mx::array stored = tensors_.take(stored_path(path) + ".weight", {size}).read();
   const auto gains = std::make_shared<std::vector<float>>(size);
   backend_.host.kernels->widen(*ops::real_of(stored.dtype()), stored.data<void>(), size, gains->data());
-  for (float& gain : *gains) gain *= gain;
+  for (float& gain : *gains) gain = (gain + gain_offset_) * (gain + gain_offset_);
   return gains;
 }
 
-Loader::Stored Loader::take_matrix(const std::string& path, const mx::Shape& rows, int inputs) {
-  const std::string module = stored_path(path);
-  const auto shape = [&](int columns) {
-    mx::Shape whole = rows;
-    whole.push_back(columns);
-    return whole;
-  };
-  if (!tensors_.contains(module + ".scales")) {
-    const StoredTensor& weights = take(module + ".weight", shape(inputs));
-    return {{.real = *ops::real_of(*weights.dtype)}, {weights}};
-  }
-  const auto [bits, group] = precisions_.of(module, path);
-  const std::string detail = join(" (", inputs, " inputs at ", bits, " bits in groups of ", group, ")");
-  if (inputs % group) throw Error(Code::invalid_model, module, " has no whole groups", detail, ".", kMismatch);
-  const StoredTensor& codes = take(module + ".weight", shape(inputs / 32 * bits), mx::uint32, detail);
-  const StoredTensor& scales = take(module + ".scales", shape(inputs / group), {}, detail);
-  return {{bits, group, *ops::real_of(*scales.dtype)},
-          {codes, scales, take(module + ".biases", shape(inputs / group), scales.dtype, detail)}};
+StoredMatrix Loader::stored(const std::string& path, const mx::Shape& rows, int inputs) {
+  const std::string module = stored_path(path), name = weights_name(tensors_, module);
+  if (count_of(rows) > kMaxRows) throw Error(Code::unsupported, module, " has more than ", kMaxRows, " rows.");
+  const StoredMatrix matrix = take_matrix(tensors_, precisions_, module, path, rows, inputs);
+  const int head = tensors_.has(name) ? tensors_.at(name).interleaved : 0;
+  return head ? matrix.pick(matrix.outputs, untangle(head)) : matrix;
 }
 
-std::shared_ptr<const ops::Matrix> Loader::place(const std::string& path, Stored stored, int outputs, int inputs,
-                                                 const Usage& usage) {
+std::shared_ptr<const ops::Matrix> Loader::place(const std::string& path, StoredMatrix stored, const Usage& usage) {
+  const int outputs = stored.outputs, inputs = stored.inputs;
   stored.format.coarse_span = usage.coarse_span;
   const Precision target =
       stored.format.bits || usage.exact ? Precision() : precision_for(quantize_, inputs, usage.sensitive);
@@ -141,60 +128,58 @@ std::shared_ptr<const ops::Matrix> Loader::place(const std::string& path, Stored
   std::vector<Energies> sources;
   for (size_t i = 0; target.bits && i < usage.fed_by.size(); ++i)
     sources.push_back(energies_of(usage.fed_by[i], inputs));
-  enqueue(path, {matrix, stored.format, std::move(stored.parts), std::move(sources)});
+  tally_.products += usage.share * outputs * inputs;
+  tally_.outputs += usage.share * outputs;
+  tally_.idle_bytes += (1 - usage.share) * double(matrix->bytes());
+  bytes_to_read_ += stored.bytes(outputs);
+  weight_bytes_ += matrix->bytes();
+  transfer_of_[path] = transfers_.size();
+  transfers_.emplace_back(matrix, std::move(stored), std::move(sources));
   return matrix;
 }
 
 std::shared_ptr<const ops::Matrix> Loader::matrix(const std::string& path, int outputs, int inputs,
                                                   const Usage& usage) {
-  return place(path, take_matrix(path, {outputs}, inputs), outputs, inputs, usage);
-}
-
-std::shared_ptr<const ops::Matrix> Loader::stack(const std::string& path, int count, int outputs, int inputs,
-                                                 const Usage& usage) {
-  Stored stored = take_matrix(path, {count, outputs}, inputs);
-  if (int64_t(count) * outputs > INT_MAX / 2) throw Error(Code::unsupported, stored_path(path), " has too many rows.");
-  return place(path, std::move(stored), count * outputs, inputs, usage);
-}
-
-std::vector<ops::Linear> Loader::fused_linears(const std::string& path, int count, int outputs, int inputs, bool bias,
-                                               const Usage& usage) {
-  const Stored whole = take_matrix(path, {count * outputs}, inputs);
-  const auto biases = bias ? mx::split(array(path + ".bias", {count * outputs}), count) : std::vector<mx::array>();
-  mx::eval(biases);
-  std::vector<ops::Linear> layers;
-  for (int i = 0; i < count; ++i) {
-    Stored own = whole;
-    for (StoredTensor& part : own.parts) part.offset += i * (part.bytes /= count);
-    layers.push_back(
-        {place(path, std::move(own), outputs, inputs, usage), bias ? std::optional(biases[i]) : std::nullopt});
-  }
-  return layers;
-}
-
-void Loader::enqueue(const std::string& path, Transfer transfer) {
-  transfer_of_[path] = transfers_.size();
-  bytes_to_read_ += transfer.stored_bytes();
-  weight_bytes_ += transfer.matrix().bytes();
-  transfers_.push_back(std::move(transfer));
+  return place(path, stored(path, {outputs}, inputs), usage);
 }
 
 ops::Linear Loader::linear(const std::string& path, int outputs, int inputs, bool bias, const Usage& usage) {
   ops::Linear layer{matrix(path, outputs, inputs, usage)};
   if (bias) layer.bias = array(path + ".bias", {outputs});
+  targets_.insert({path, {layer.weight.get(), outputs, std::identity()}});
   return layer;
 }
 
+std::vector<ops::Linear> Loader::linears(const std::string& path, std::vector<Part> parts, int inputs, bool bias,
+                                         const Usage& usage) {
+  int outputs = 0;
+  for (Part& part : parts) {
+    if (!part.source_of) part.source_of = rows_in_runs(outputs, part.outputs, 0);
+    outputs += part.outputs;
+  }
+  const StoredMatrix whole = stored(path, {outputs}, inputs);
+  const auto biases = bias ? std::optional(floats(path + ".bias", {outputs})) : std::nullopt;
+  std::vector<ops::Linear> layers;
+  for (const Part& part : parts) {
+    Usage own = usage;
+    own.sensitive |= part.sensitive;
+    layers.push_back({place(part.path, whole.pick(part.outputs, part.source_of), own)});
+    if (bias) layers.back().bias = keep(pick(*biases, part.outputs, part.source_of));
+    targets_.insert({path, {layers.back().weight.get(), outputs, part.source_of}});
+  }
+  return layers;
+}
+
 ops::Linear Loader::convolution(const std::string& path, const mx::Shape& shape) {
-  const StoredTensor& weights = take(stored_path(path) + ".weight", shape);
-  const ops::Format stored{.real = *ops::real_of(*weights.dtype)};
-  const auto matrix = std::make_shared<ops::Matrix>(backend_, shape[0], int(count_of(shape) / shape[0]), stored);
-  enqueue(path, {matrix, stored, {weights}, {}});
-  return {matrix, array(path + ".bias", {shape[0]})};
+  const StoredTensor& weights = tensors_.take(stored_path(path) + ".weight", shape);
+  const auto matrix =
+      StoredMatrix::of({.real = *ops::real_of(*weights.dtype)}, shape[0], int(count_of(shape) / shape[0]), {weights});
+  return {place(path, matrix, {.exact = true}), array(path + ".bias", {shape[0]})};
 }
 
 ops::Norm Loader::rms_norm(const std::string& path, int size, float eps) {
-  return {array(path + ".weight", {size}), eps};
+  const mx::array stored = floats(path + ".weight", {size});
+  return {keep(gain_offset_ ? stored + gain_offset_ : stored), eps};
 }
 
 ops::Norm Loader::layer_norm(const std::string& path, int size, float eps, bool shift) {
@@ -204,18 +189,15 @@ ops::Norm Loader::layer_norm(const std::string& path, int size, float eps, bool 
   return {gain, eps, shift ? array(path + ".bias", {size}) : ops::to_device(backend_, mx::zeros({size}))};
 }
 
-void Loader::ignore(const std::string& path) {
-  const std::string module = stored_path(path);
-  for (const auto& [name, tensor] : tensors_) {
-    if (name == module || name.starts_with(module + '.')) used_.insert(name);
+void Loader::ignore_towers() {
+  for (const auto& [name, tensor] : tensors_.all()) {
+    if (is_in_tower(name)) tensors_.ignore(name);
   }
 }
 
 void Loader::refuse_unused() const {
-  for (const auto& [name, tensor] : tensors_) {
-    // Older versions of transformers saved RoPE's frequencies, which follow from the config.
-    if (used_.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
-    throw Error(Code::invalid_model, tensor.file->path(), " holds the tensor ", name,
+  if (const StoredTensor* unused = tensors_.first_unused()) {
+    throw Error(Code::invalid_model, unused->file->path(), " holds the tensor ", unused->name,
                 ", for which the model in config.json has no place.", kMismatch);
   }
 }

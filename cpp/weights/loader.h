@@ -1,18 +1,17 @@
 #pragma once
 
 #include <deque>
-#include <set>
 
 #include "ops/linear.h"
 #include "weights/checkpoint.h"
-#include "weights/quantization.h"
+#include "weights/formats.h"
 #include "weights/transfer.h"
 
 namespace mi::weights {
 
-// What a matrix is for, which matters only when it is quantized while loading.
+// What a matrix is for.
 struct Usage {
-  // Its errors cost far more than its size would suggest, so it keeps more bits.
+  // Its errors cost far more than its size would suggest, so it keeps more bits if it is quantized while loading.
   bool sensitive = false;
   // The paths of the norm or the earlier matrices whose outputs, multiplied together, are its input.
   std::vector<std::string> fed_by = {};
@@ -20,12 +19,41 @@ struct Usage {
   bool exact = false;
   // As in cpu::Format.
   int coarse_span = 0;
+  // How much of it one token reads.
+  double share = 1;
 };
+
+// Of the matrices so far: what one token multiplies and makes, and the bytes that it does not read.
+struct Tally {
+  double products = 0, outputs = 0, idle_bytes = 0;
+};
+
+// A linear layer that an adapter may change: some rows of a module that has `outputs` in all.
+struct Target {
+  const ops::Matrix* matrix;
+  int outputs;
+  RowMap source_of;
+};
+// By the module's path.
+using Targets = std::multimap<std::string, Target>;
+
+// Whether the tensor belongs to a part that reads images or sound, or that drafts tokens.
+bool is_in_tower(const std::string& name);
 
 // Hands a model its weights by module path, such as "model.layers.0.mlp.up_proj". While the model is built, each is
 // only checked against its expected shape; so a wrong checkpoint is refused before anything large is allocated or read.
 class Loader {
  public:
+  // One of the layers that a module holds.
+  struct Part {
+    // What `fed_by` calls it.
+    std::string path;
+    int outputs;
+    // By default its rows follow those of the part before it.
+    RowMap source_of = {};
+    bool sensitive = false;
+  };
+
   // `quantize` without bits leaves the weights as stored. A GPU computes a float32 checkpoint in `widest`.
   Loader(const ops::Backend& backend, const Json& config, StoredTensors tensors, Precision quantize,
          mx::Dtype widest = mx::float32);
@@ -36,25 +64,36 @@ class Loader {
   // From now on, "model." stands for whatever comes before this name in the checkpoint, and other paths lie beside
   // "lm_head".
   void find_prefixes(std::string_view embeddings);
-  bool has(const std::string& name) const { return tensors_.contains(stored_path(name)); }
+  // From now on, the checkpoint is known to hold each RMS norm's gains less one.
+  void offset_gains() { gain_offset_ = 1; }
+  bool has(const std::string& name) const { return tensors_.has(stored_path(name)); }
+  bool has_matrix(const std::string& path) const { return weights::has_matrix(tensors_, stored_path(path)); }
+  bool has_floats(const std::string& path) const { return has_float_matrix(tensors_, stored_path(path)); }
+  const mx::Shape& shape_of(const std::string& name) const { return tensors_.at(stored_path(name)).shape; }
 
   std::shared_ptr<const ops::Matrix> matrix(const std::string& path, int outputs, int inputs, const Usage& usage = {});
   ops::Linear linear(const std::string& path, int outputs, int inputs, bool bias, const Usage& usage = {});
-  // `count` layers that are stored as one, each below the last.
-  std::vector<ops::Linear> fused_linears(const std::string& path, int count, int outputs, int inputs, bool bias,
-                                         const Usage& usage);
-  // `count` matrices that are stored as one tensor of three axes, as one matrix of `count * outputs` rows.
-  std::shared_ptr<const ops::Matrix> stack(const std::string& path, int count, int outputs, int inputs,
-                                           const Usage& usage);
+  std::vector<ops::Linear> linears(const std::string& path, std::vector<Part> parts, int inputs, bool bias,
+                                   const Usage& usage);
+  // The two halves of `matrix`, for rows that must be rearranged on the way. `rows` is the shape without the last axis.
+  StoredMatrix stored(const std::string& path, const mx::Shape& rows, int inputs);
+  std::shared_ptr<const ops::Matrix> place(const std::string& path, StoredMatrix stored, const Usage& usage);
   // Its weights have the given shape, of which all but the first axis become the inputs. They are never quantized.
   ops::Linear convolution(const std::string& path, const mx::Shape& shape);
   ops::Norm rms_norm(const std::string& path, int size, float eps);
   ops::Norm layer_norm(const std::string& path, int size, float eps, bool shift = true);
-  // These two read a tensor at once, by its whole name. There are no integers if it is absent.
-  mx::array array(const std::string& name, const mx::Shape& shape);
+  // These read a tensor at once, by its whole name: in the type of the activations, in float32, or as integers, of
+  // which there are none if it is absent.
+  mx::array array(const std::string& name, const mx::Shape& shape) { return keep(floats(name, shape)); }
+  mx::array floats(const std::string& name, const mx::Shape& shape);
   std::vector<int> integers(const std::string& name);
+  // Makes weights of floats that the model has worked out.
+  mx::array keep(const mx::array& values) const { return ops::to_device(backend_, values); }
   // Says that the model has no use for the rest of this module or tensor, if it is there.
-  void ignore(const std::string& path);
+  void ignore(const std::string& path) { tensors_.ignore(stored_path(path)); }
+  // Likewise for all that `is_in_tower`.
+  void ignore_towers();
+  const StoredTensor* first_unused() const { return tensors_.first_unused(); }
 
   // These two follow once the model is built.
   void refuse_unused() const;
@@ -62,6 +101,8 @@ class Loader {
   // Reads some more of the weights, for a few tens of milliseconds. Returns whether any are left.
   bool read_slice();
 
+  const Tally& tally() const { return tally_; }
+  const Targets& targets() const { return targets_; }
   size_t bytes_read() const { return bytes_read_; }
   size_t bytes_to_read() const { return bytes_to_read_; }
   // In memory.
@@ -73,30 +114,20 @@ class Loader {
 
  private:
   std::string stored_path(const std::string& path) const;
-  // A null `dtype` accepts any float type.
-  const StoredTensor& take(const std::string& name, const mx::Shape& shape, std::optional<mx::Dtype> dtype = {},
-                           const std::string& detail = "");
-  // A matrix as it is stored. `rows` is its shape without the last axis.
-  struct Stored {
-    ops::Format format;
-    std::vector<StoredTensor> parts;
-  };
-  Stored take_matrix(const std::string& path, const mx::Shape& rows, int inputs);
-  std::shared_ptr<const ops::Matrix> place(const std::string& path, Stored stored, int outputs, int inputs,
-                                           const Usage& usage);
-  void enqueue(const std::string& path, Transfer transfer);
   Energies energies_of(const std::string& path, int size);
 
   ops::Backend backend_;
-  StoredTensors tensors_;
+  Tensors tensors_;
   StoredPrecisions precisions_;
   Precision quantize_;
   // What stands in the checkpoint where we say "model.", and before "lm_head".
   std::string body_prefix_ = "model.", head_prefix_;
-  std::set<std::string> used_;
+  float gain_offset_ = 0;
   std::deque<Transfer> transfers_;
   // By path, until the reading starts.
   std::map<std::string, size_t> transfer_of_;
+  Tally tally_;
+  Targets targets_;
   Digest digest_;
   size_t bytes_read_ = 0, bytes_to_read_ = 0, weight_bytes_ = 0;
 };

@@ -4,7 +4,6 @@
 #include <climits>
 
 #include "base/error.h"
-#include "base/json.h"
 #include "base/math.h"
 #include "ops/primitive.h"
 
@@ -79,6 +78,20 @@ StoredTensors open_safetensors(const std::shared_ptr<const File>& file) {
   for (const auto& [name, entry] : header.object()) {
     if (name != "__metadata__")
       tensors.emplace(name, describe_entry(file, sizeof(uint64_t) + text.size(), name, entry));
+  }
+  return tensors;
+}
+
+StoredTensors open_listed(const Folder& folder, const Json& table) {
+  Folder::Files files;
+  StoredTensors tensors;
+  for (const auto& [name, entry] : table.object()) {
+    auto& file = files[entry["file"].string()];
+    if (!file) file = folder.open(entry["file"].string());
+    StoredTensor& tensor = tensors.emplace(name, describe_entry(file, 0, name, entry)).first->second;
+    const int head = tensor.interleaved = entry["interleaved"].size_or(0, INT_MAX);
+    if (head && (head % 2 || tensor.shape.empty() || tensor.shape[0] % head))
+      throw Error(Code::invalid_model, "In ", file->path(), ", the tensor ", name, " has no whole heads.", kRemedy);
   }
   return tensors;
 }

@@ -5,7 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "base/file.h"
+#include "base/folder.h"
+#include "base/json.h"
 #include "base/mlx.h"
 
 namespace mi::weights {
@@ -21,6 +22,8 @@ struct StoredTensor {
   size_t offset, bytes;
   // NumPy's archives may hold such arrays.
   bool column_major = false;
+  // In a GGUF file, the size of the heads whose rows are reordered; or 0.
+  int interleaved = 0;
 
   // Needs a `dtype`.
   mx::array read() const;
@@ -33,6 +36,10 @@ StoredTensors open_safetensors(const std::shared_ptr<const File>& file);
 inline StoredTensors open_safetensors(const std::string& path) {
   return open_safetensors(std::make_shared<const File>(path));
 }
+
+// The tensors of GGUF files, from the table that lib/gguf makes of their headers. It is a header of safetensors, in
+// which each entry names its `file`, and may be `interleaved`.
+StoredTensors open_listed(const Folder& folder, const Json& table);
 
 // The arrays must be evaluated and row-major.
 void write_safetensors(const std::string& path, const std::map<std::string, mx::array>& tensors);

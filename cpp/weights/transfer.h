@@ -5,7 +5,7 @@
 #include "base/digest.h"
 #include "ops/matrix.h"
 #include "weights/importance.h"
-#include "weights/safetensors.h"
+#include "weights/stored_matrix.h"
 
 namespace mi::weights {
 
@@ -13,15 +13,12 @@ namespace mi::weights {
 // held in its stored form.
 class Transfer {
  public:
-  // `parts` are the weights, then the scales and biases if `stored` has bits. `sources` weight the quantization, and
-  // must be complete by the first call of `advance`.
-  Transfer(std::shared_ptr<ops::Matrix> matrix, ops::Format stored, std::vector<StoredTensor> parts,
-           std::vector<Energies> sources);
+  // `sources` weight the quantization, and must be complete by the first call of `advance`.
+  Transfer(std::shared_ptr<ops::Matrix> matrix, StoredMatrix stored, std::vector<Energies> sources);
 
   ops::Matrix& matrix() const { return *matrix_; }
   // Of the matrix's rows. They are complete once the transfer is done.
   Energies energies();
-  size_t stored_bytes() const;
   bool done() const { return next_panel_ == matrix_->packed().panels(); }
 
   // Moves about `budget` more bytes, and returns how many. They are added to `digest`.
@@ -31,8 +28,7 @@ class Transfer {
   Digest move_panel(const cpu::Kernels& kernels, int panel) const;
 
   std::shared_ptr<ops::Matrix> matrix_;
-  ops::Format stored_;
-  std::vector<StoredTensor> parts_;
+  StoredMatrix stored_;
   std::vector<Energies> sources_;
   std::vector<float> importance_;
   Energies energies_;

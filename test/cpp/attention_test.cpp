@@ -46,11 +46,11 @@ class Scene {
           parts[p].push_back(ops::rows_of(inputs_[i][p], segments.back().position, counts[i]));
       }
       const auto packed = [&](int p) { return mx::astype(mx::concatenate(parts[p], 0), backend.dtype); };
-      const ops::BatchAttention attention(backend, &rope, segments);
+      const ops::BatchAttention attention(backend, segments);
       const float scale = 1 / std::sqrt(float(heads_.dim));
-      const auto mixed = floats_of(attention(1, packed(0), packed(1), packed(2), norms, scale));
+      const auto mixed = floats_of(attention(1, packed(0), {packed(1), packed(2)}, {scale, &rope, norms}));
       // The other layer gets other keys and values, which must not show.
-      mx::eval(attention(0, packed(0), packed(2), packed(1), norms, scale));
+      mx::eval(attention(0, packed(0), {packed(2), packed(1)}, {scale, &rope, norms}));
       auto next = mixed.begin();
       for (size_t i = 0; i < counts.size(); ++i) {
         const auto first = std::exchange(next, next + counts[i] * heads_.queries * heads_.dim);
@@ -108,7 +108,7 @@ TEST("attention: steps queued one behind another do not copy the cache") {
     store.reserve({0, 4096, 4096});
     const mx::array x = mx::ones({1, 512}, backend.dtype);
     const auto step = [&](int position) {
-      const mx::array out = ops::BatchAttention(backend, &rope, {{&store, position, 1}})(0, x, x, x, std::nullopt, 1);
+      const mx::array out = ops::BatchAttention(backend, {{&store, position, 1}})(0, x, {x, x}, {1, &rope});
       mx::async_eval(out);
       return out;
     };

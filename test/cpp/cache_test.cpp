@@ -37,8 +37,9 @@ class Rig {
  public:
   Rig(const ops::Backend& backend, const Kind& kind, int window)
       : backend_((backend.activate(), backend)),
-        plan(std::make_shared<ops::KvPlan>(
-            cache::plan_cache(backend, {2, kHeads, kDim}, {0, window}, {kind.encoding, kind.layout}))) {
+        plan(std::make_shared<ops::KvPlan>(cache::plan_cache(
+            backend, {{{1, kHeads, kDim}, {.layers = 1, .heads = kHeads, .dim = kDim, .window = window}}},
+            {kind.encoding, kind.layout}))) {
     std::mt19937 random(1);
     for (int i = 0; i < 6; ++i) inputs_.push_back(mx::astype(random_values(random, {kLength, kWidth}), backend.dtype));
   }
@@ -48,10 +49,10 @@ class Rig {
     std::vector<float> outputs;
     while (cache.length() < end) {
       const int first = cache.length(), count = std::min(step, end - first);
-      const ops::BatchAttention attention(backend_, nullptr, {cache.extend(count)});
+      const ops::BatchAttention attention(backend_, {cache.extend(count)});
       const auto part = [&](int index) { return ops::rows_of(inputs_[3 * text + index], first, count); };
       const auto both = floats_of(mx::concatenate(
-          {attention(0, part(0), part(1), part(2), {}, 0.125f), attention(1, part(0), part(2), part(1), {}, 0.125f)},
+          {attention(0, part(0), {part(1), part(2)}, {0.125f}), attention(1, part(0), {part(2), part(1)}, {0.125f})},
           1));
       outputs.insert(outputs.end(), both.begin(), both.end());
     }
@@ -161,8 +162,8 @@ const bool contract = add_tests(
 
 TEST("cache: a ring does not grow") {
   for (const char* layout : {"paged", "contiguous"}) {
-    const auto plan =
-        std::make_shared<ops::KvPlan>(cache::plan_cache(kernel_backends().front(), {1, 1, 32}, {100}, {"", layout}));
+    const auto plan = std::make_shared<ops::KvPlan>(cache::plan_cache(
+        kernel_backends().front(), {{{.layers = 1, .heads = 1, .dim = 32, .window = 100}}}, {"", layout}));
     KvCache cache(plan);
     for (int i = 0; i < 2000; ++i) {
       cache.extend(i % 3 ? 1 : 200);
@@ -174,7 +175,7 @@ TEST("cache: a ring does not grow") {
 
 TEST("cache: kv_config.json sets the widths of some layers, unless an encoding is named") {
   const auto plan = [](const std::string& encoding, const std::string& json) {
-    return cache::plan_cache(twin(), {3, 1, 64}, {}, {encoding, "", Json::parse(json, "kv_config.json")});
+    return cache::plan_cache(twin(), {{{3, 1, 64}}}, {encoding, "", Json::parse(json, "kv_config.json")});
   };
   const std::string widths =
       R"([{"layer_idx": 0, "bits": 8, "group_size": 64}, {"layer_idx": 2, "bits": 4, "group_size": 32}])";
@@ -186,7 +187,7 @@ TEST("cache: kv_config.json sets the widths of some layers, unless an encoding i
 }
 
 TEST("prefix cache: counts shared pages once, drops what is covered, and keeps under its cap") {
-  const auto plan = std::make_shared<ops::KvPlan>(cache::plan_cache(kernel_backends().front(), {1, 1, 32}));
+  const auto plan = std::make_shared<ops::KvPlan>(cache::plan_cache(kernel_backends().front(), {{{1, 1, 32}}}));
   const size_t page = plan->page_bytes();
   const auto grown = [&](cache::Sequence sequence, int count, uint32_t token) {
     sequence.tokens.insert(sequence.tokens.end(), count, token);

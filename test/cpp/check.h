@@ -52,7 +52,7 @@ std::string name_of(const ops::Backend& backend);
 
 // The default way to keep a cache of this shape.
 inline std::shared_ptr<const ops::KvPlan> plan_for(const ops::Backend& backend, ops::KvShape shape) {
-  return std::make_shared<ops::KvPlan>(cache::plan_cache(backend, shape));
+  return std::make_shared<ops::KvPlan>(cache::plan_cache(backend, {{shape}}));
 }
 
 // Normal values that bfloat16 and float16 both hold exactly, so that every backend gets the same input.

@@ -132,7 +132,8 @@ TEST("linear: the layer norm and GELU match their twins, far into the tails") {
   const auto run = [&](const ops::Backend& backend) {
     const ops::Linear layer{stored.load(backend), bias};
     const ops::Norm norm{gain, 0.5f, shift};
-    return floats_of(mx::concatenate({ops::normalise(backend, x, norm), ops::norm_gelu(backend, x, &norm, layer)}, 1));
+    return floats_of(mx::concatenate(
+        {ops::normalise(backend, x, norm), ops::project_through(backend, x, &norm, {layer}, {ops::Curve::gelu})}, 1));
   };
   for (const auto& backend : kernel_backends()) {
     const float error = largest_difference(run(backend), run(twin()));
@@ -158,7 +159,8 @@ TEST("linear: the fused norm, biases, gate and residual match their twins, with 
       const ops::Norm norm{typed(gain), 0.25f};
       auto outputs = ops::norm_project(backend, typed(x), norm, {{wa}, {wb, typed(bias)}, {wc}});
       // Scaled down to a deviation of about 1.
-      outputs.push_back(ops::norm_swiglu(backend, typed(x), norm, {wa, typed(bias)}, {wb}) * 0.5f);
+      outputs.push_back(ops::project_through(backend, typed(x), &norm, {{wa, typed(bias)}, {wb}}, {ops::Curve::silu}) *
+                        0.5f);
       outputs.push_back(ops::project_add(backend, typed(x), {wa, typed(bias)}, typed(residual)) * 0.25f);
       return floats_of(mx::concatenate(outputs, 1));
     };

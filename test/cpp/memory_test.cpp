@@ -85,8 +85,7 @@ TEST("attention: behind a mask, a branch gives what it gives alone") {
       const mx::array x = mx::astype(given, backend.dtype);
       ops::Segment segment = cache.extend(x.shape(0));
       segment.mask = mask;
-      const mx::array out =
-          ops::BatchAttention(backend, nullptr, {segment})(0, x, mx::flip(x, 1), -x, std::nullopt, 0.125f);
+      const mx::array out = ops::BatchAttention(backend, {segment})(0, x, {mx::flip(x, 1), -x}, {0.125f});
       mx::eval(out);
       return out;
     };

@@ -14,7 +14,7 @@ class CountingModel : public models::LanguageModel {
   explicit CountingModel(const ops::Backend& backend) : backend_(backend) {}
 
   const ops::Backend& backend() const override { return backend_; }
-  models::ModelShape shape() const override { return {kVocab, kVocab, {1, 1, 2}, 1, 0}; }
+  models::ModelShape shape() const override { return {kVocab, kVocab, {{{1, 1, 2}}}, 1, 0}; }
   mx::array embed(const mx::array& tokens) const override {
     return mx::reshape(mx::astype(tokens, mx::float32), {-1, 1});
   }
@@ -40,8 +40,9 @@ class CountingModel : public models::LanguageModel {
 
 struct Rig {
   explicit Rig(const ops::Backend& backend, engine::RunnerLimits limits = {}) : model(new CountingModel(backend)) {
-    runner = engine::make_owned<engine::Runner>(std::unique_ptr<models::LanguageModel>(model),
-                                                engine::RunnerSetup{plan_for(backend, model->shape().kv), limits});
+    runner = engine::make_owned<engine::Runner>(
+        std::unique_ptr<models::LanguageModel>(model),
+        engine::RunnerSetup{plan_for(backend, model->shape().cache.layers[0]), limits});
   }
   CountingModel* model;
   std::shared_ptr<engine::Runner> runner;

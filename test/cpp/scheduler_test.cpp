@@ -82,17 +82,17 @@ TEST("reuse: takes the longest prefix on offer, and waits only for a longer one 
   std::mt19937 random(5);
   for (int round = 0; round < 5000; ++round) {
     std::vector<engine::Holder> holders(random() % 5);
-    for (auto& [common, floor, held, computing] : holders) {
+    for (auto& [common, reach, held, computing] : holders) {
       common = random() % 100;
       held = random() % 100;
-      floor = random() % 2 ? 0 : random() % (held + 1);
+      reach = random() % (std::min(common, held) + 1);
       computing = random() % 3 == 0;
     }
     const int has = random() % 50;
     const engine::Reuse reuse = engine::plan_reuse(holders, has);
     bool worth_waiting = false;
-    for (const auto [common, floor, held, computing] : holders) {
-      for (int length = floor; length <= std::min(common, held); ++length) CHECK(length <= reuse.length);
+    for (const auto [common, reach, held, computing] : holders) {
+      CHECK(reach <= reuse.length);
       worth_waiting |= computing && held < common && common >= reuse.length + 16;
     }
     CHECK(reuse.wait == worth_waiting);
@@ -101,7 +101,7 @@ TEST("reuse: takes the longest prefix on offer, and waits only for a longer one 
       continue;
     }
     const engine::Holder& chosen = holders[reuse.holder];
-    CHECK(reuse.length > has && reuse.length >= chosen.floor && reuse.length <= std::min(chosen.common, chosen.held));
+    CHECK(reuse.length > has && reuse.length == chosen.reach);
   }
 }
 

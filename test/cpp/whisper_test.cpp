@@ -53,7 +53,7 @@ struct Stages {
     ops::Memory memory(loader.backend(), *ops::Budget::open(loader.backend()), encoder.decoder_shape(),
                        config.encoder.positions);
     for (int i = 0; i < config.decoder.layers; ++i) mx::eval(encoder.remember(i, encoded, memory));
-    cache::KvCache cache(plan_for(loader.backend(), decoder->shape().kv));
+    cache::KvCache cache(plan_for(loader.backend(), decoder->shape().cache.layers[0]));
     std::vector<uint32_t> all(tokens.size());
     std::iota(all.begin(), all.end(), 0);
     const models::Batch batch{{cache.extend(int(all.size()))}, all, {{&memory, all}}};

@@ -3,6 +3,7 @@
 // Each page is attended on its own and the pages are merged in order. Pages start at fixed positions, so a query's
 // result does not depend on which other queries run with it, nor on which thread takes which page.
 
+#include "cpu/kernels/activation.h"
 #include "cpu/kernels/float_product.h"
 #include "cpu/kernels/page_codes.h"
 
@@ -50,6 +51,7 @@ void attend(const Queries& queries, const Page& page, float* partials) {
   for (int r = 0; r < rows; ++r) {
     const int visible = queries.visible[r];
     float* summary = partials + r * stride + padded;
+    if (queries.cap) activate({Curve::soft_cap, queries.cap}, scores[r], nullptr, visible, scores[r]);
     hide_masked(queries, r, scores[r]);
     // Whole vectors, since a part of one is read and written a lane at a time.
     const int whole = (visible + kLanes - 1) / kLanes * kLanes;

@@ -61,25 +61,6 @@ void layer_norm(const float* x, const float* gain, const float* shift, float eps
   }
 }
 
-// x times the normal distribution's integral, whose tail is Abramowitz and Stegun's 26.2.17: within 1e-7.
-void gelu(float* x, size_t count) {
-  constexpr float terms[] = {-1.821255978f, 1.781477937f, -0.356563782f, 0.319381530f};
-  for (size_t i = 0; i < count; i += kLanes) {
-    const Floats value = load<Floats>(x + i), size = (Floats)((Ints)value & 0x7FFFFFFF);
-    const Floats t = 1.0f / fma(size, splat(0.2316419f), splat(1.0f));
-    Floats series = splat(1.330274429f * 0.39894228f);
-    MI_UNROLL for (int k = 0; k < 4; ++k) series = fma(series, t, splat(terms[k] * 0.39894228f));
-    store(x + i, greater(Floats{}, value) - size * t * series * exp(value * value * -0.5f));
-  }
-}
-
-void swiglu(float* gate, const float* up, size_t count) {
-  for (size_t i = 0; i < count; i += kLanes) {
-    const Floats x = load<Floats>(gate + i);
-    store(gate + i, x / (1.0f + exp(-x)) * load<Floats>(up + i));
-  }
-}
-
 void rotate(float* x, const float* cos, const float* sin, int half) {
   for (int i = 0; i < half; i += kLanes) {
     const int left = half - i;

@@ -3,6 +3,7 @@
 #include "cpu/kernels/attention.h"
 #include "cpu/kernels/code_attention.h"
 #include "cpu/kernels/code_product.h"
+#include "cpu/kernels/delta_rule.h"
 #include "cpu/kernels/fit.h"
 #include "cpu/kernels/float_product.h"
 
@@ -55,8 +56,7 @@ const Kernels MI_KERNELS = {
     .sum_of_squares = sum_of_squares,
     .rms_norm = rms_norm,
     .layer_norm = layer_norm,
-    .gelu = gelu,
-    .swiglu = swiglu,
+    .activate = activate,
     .rotate = rotate,
     .max = max,
     .exp_sum = exp_sum,
@@ -70,6 +70,7 @@ const Kernels MI_KERNELS = {
     .encode_query = encode_query,
     .store_codes = store_codes,
     .merge = merge,
+    .delta_rule = delta_rule,
     .fit = fit,
     .pack = pack,
     .gather = gather,

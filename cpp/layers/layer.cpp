@@ -1,0 +1,32 @@
+#include "layers/layer.h"
+
+#include "base/error.h"
+
+namespace mi::layers {
+
+std::string Site::path(const std::string& name) const { return join("model.layers.", index, '.', name); }
+
+ops::Norm Site::norm(const std::string& name, int size) const {
+  if (!size) size = hidden;
+  return layer_norms ? loader.layer_norm(path(name), size, eps) : loader.rms_norm(path(name), size, eps);
+}
+
+int Site::add_state(size_t floats) const {
+  cache.states.push_back(floats);
+  return int(cache.states.size()) - 1;
+}
+
+Stage residual(Feed feed, std::optional<ops::Norm> after) {
+  return [feed = std::move(feed), after = std::move(after)](const Pass& pass, const mx::array& x) {
+    return after ? x + pass.normalise(feed(pass, x, std::nullopt), after) : feed(pass, x, x);
+  };
+}
+
+mx::array Layer::finish(const Pass& pass, const mx::array& input, const mx::array& mixed) const {
+  mx::array x = after_mixer ? input + pass.normalise(pass.project_add(mixed, mixer.output, std::nullopt), after_mixer)
+                            : pass.project_add(mixed, mixer.output, input);
+  for (const Stage& stage : stages) x = stage(pass, x);
+  return x;
+}
+
+}  // namespace mi::layers

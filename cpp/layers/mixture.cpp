@@ -1,0 +1,141 @@
+#include "layers/mixture.h"
+
+#include "base/error.h"
+
+namespace mi::layers {
+namespace {
+
+using weights::StoredMatrix;
+
+// Each is a stack of one matrix for each expert.
+struct StoredExperts {
+  StoredMatrix gate, up, down;
+  std::vector<mx::array> biases = {};
+};
+
+class ExpertReader {
+ public:
+  ExpertReader(const Site& site, std::string path, const MixtureConfig& config)
+      : loader_(site.loader),
+        path_(std::move(path)),
+        mlp_(config.mlp),
+        count_(config.router.routing.experts),
+        hidden_(site.hidden),
+        inner_(config.mlp.inner) {}
+
+  StoredExperts read() const {
+    for (const char* holder : {"switch_mlp.", "experts.switch_glu.", "experts."}) {
+      if (loader_.has_matrix(path_ + holder + "gate_proj")) return stacks(path_ + holder);
+    }
+    if (loader_.has_matrix(path_ + "input_linear")) return fused("input_linear", "output_linear");
+    if (loader_.has_matrix(path_ + "experts.gate_up_proj"))
+      return mlp_.bias ? interleaved() : fused("experts.gate_up_proj", "experts.down_proj");
+    return {joined(mlp_.names.gate, inner_, hidden_), joined(mlp_.names.up, inner_, hidden_),
+            joined(mlp_.names.down, hidden_, inner_)};
+  }
+
+ private:
+  StoredMatrix stack(const std::string& path, int outputs, int inputs) const {
+    return loader_.stored(path, {count_, outputs}, inputs);
+  }
+
+  // As mlx-lm and GGUF files hold them.
+  StoredExperts stacks(const std::string& path) const {
+    StoredExperts experts{stack(path + "gate_proj", inner_, hidden_), stack(path + "up_proj", inner_, hidden_),
+                          stack(path + "down_proj", hidden_, inner_)};
+    if (!mlp_.bias) return experts;
+    for (const auto& [name, size] : {std::pair("gate", inner_), {"up", inner_}, {"down", hidden_}})
+      experts.biases.push_back(loader_.array(join(path, name, "_proj.bias"), {count_, size}));
+    return experts;
+  }
+
+  // Each expert's `up` lies below its `gate`. A GGUF file may hold `down` apart.
+  StoredExperts fused(const char* both_name, const char* down_name) const {
+    const StoredMatrix both = stack(path_ + both_name, 2 * inner_, hidden_);
+    const auto half = [&](int first) {
+      return both.pick(count_ * inner_, weights::rows_in_runs(first, inner_, 2 * inner_));
+    };
+    for (const char* other : {"switch_mlp.down_proj", "experts.switch_glu.down_proj"}) {
+      if (loader_.has_matrix(path_ + other)) down_name = other;
+    }
+    return {half(0), half(inner_), stack(path_ + down_name, hidden_, inner_)};
+  }
+
+  // gpt-oss has their rows in turns, and stores floats transposed.
+  StoredExperts interleaved() const {
+    const auto own = [&](const std::string& path, int outputs, int inputs) {
+      if (!loader_.has_floats(path)) return stack(path, outputs, inputs);
+      return stack(path, inputs, outputs).transposed(*loader_.backend().host.kernels, inputs);
+    };
+    const std::string first = path_ + "experts.gate_up_proj", second = path_ + "experts.down_proj";
+    const StoredMatrix both = own(first, 2 * inner_, hidden_);
+    const mx::array biases = mx::unflatten(loader_.floats(first + "_bias", {count_, 2 * inner_}), 1, {inner_, 2});
+    const auto rows = [&](int half) { return both.pick(count_ * inner_, weights::rows_in_runs(half, 1, 2)); };
+    const auto bias = [&](int half) { return loader_.keep(mx::contiguous(mx::take(biases, half, 2))); };
+    return {rows(0),
+            rows(1),
+            own(second, hidden_, inner_),
+            {bias(0), bias(1), loader_.array(second + "_bias", {count_, hidden_})}};
+  }
+
+  StoredMatrix joined(const char* name, int outputs, int inputs) const {
+    std::vector<StoredMatrix> all;
+    for (int i = 0; i < count_; ++i)
+      all.push_back(loader_.stored(join(path_, "experts.", i, '.', name), {outputs}, inputs));
+    return StoredMatrix::join(std::move(all), join("The experts of ", path_, name));
+  }
+
+  weights::Loader& loader_;
+  std::string path_;
+  const MlpConfig& mlp_;
+  int count_, hidden_, inner_;
+};
+
+ops::Experts load_experts(const Site& site, const std::string& path, const Input& input, const MixtureConfig& config) {
+  const cpu::Routing& routing = config.router.routing;
+  const StoredExperts stored = ExpertReader(site, path, config).read();
+  const auto place = [&](const char* name, const StoredMatrix& stack, weights::Usage usage) {
+    const int outputs = stack.outputs / routing.experts;
+    usage.share = double(routing.chosen) / routing.experts;
+    return ops::Stack{site.loader.place(path + "switch_mlp." + name, stack.padded(outputs), usage), outputs};
+  };
+  ops::Experts experts{place("gate_proj", stored.gate, input.usage), place("up_proj", stored.up, input.usage),
+                       place("down_proj", stored.down, {}), config.mlp.activation};
+  if (!stored.biases.empty()) {
+    experts.gate_bias = stored.biases[0];
+    experts.up_bias = stored.biases[1];
+    experts.down_bias = stored.biases[2];
+  }
+  return experts;
+}
+
+}  // namespace
+
+cpu::Routing routing_of(const Json& config, const char* experts, const char* chosen) {
+  // transformers saves every family's count under one name.
+  const int count =
+      config[config.has(experts) || !config.has("num_local_experts") ? experts : "num_local_experts"].size(kMaxExperts);
+  return {count, config[chosen].size(count)};
+}
+
+Feed mixture(const Site& site, const std::string& name, const Input& input, const MixtureConfig& config) {
+  const std::string router_path = site.path(config.router_name);
+  const int count = config.router.routing.experts;
+  ops::Linear scorer{site.loader.matrix(router_path, count, site.hidden, {.exact = true})};
+  if (config.mlp.bias) scorer.bias = site.loader.array(router_path + ".bias", {count});
+  const ops::Experts experts = load_experts(site, site.path(name.empty() ? name : name + '.'), input, config);
+  return [=, norm = input.norm](const Pass& pass, const mx::array& x, const auto& residual) {
+    const mx::array normed = pass.normalise(x, norm);
+    const mx::array logits = pass.project(config.router_norm ? x : normed, config.router_norm, {scorer})[0];
+    return ops::mix(pass.backend, normed, logits, config.router, experts, residual);
+  };
+}
+
+Feed sum_of(Feed first, Feed second) {
+  return [first = std::move(first), second = std::move(second)](const Pass& pass, const mx::array& x,
+                                                                const auto& residual) {
+    return second(pass, x, first(pass, x, residual));
+  };
+}
+
+}  // namespace mi::layers

@@ -1,0 +1,135 @@
+#include "models/decoder.h"
+
+#include "base/error.h"
+
+namespace mi::models {
+namespace {
+
+class DecoderModel : public LanguageModel {
+ public:
+  DecoderModel(Decoder decoder, ops::Linear head) : decoder_(std::move(decoder)), head_(std::move(head)) {
+    for (size_t i = 0; i < decoder_.stack.size(); ++i) {
+      if (decoder_.stack[i].mixer.writes) last_writer_ = i;
+    }
+  }
+
+  const ops::Backend& backend() const override { return decoder_.backend; }
+  ModelShape shape() const override { return decoder_.shape; }
+  mx::array embed(const mx::array& tokens) const override { return decoder_.embed(tokens); }
+
+  mx::array forward(mx::array x, const Batch& batch) const override {
+    if (batch.observe) batch.observe("embedding", x);
+    layers::Pass pass(backend(), batch.segments, batch.adapted);
+    if (decoder_.make_extra) pass.extra = decoder_.make_extra(pass, *batch.tokens, x);
+    for (size_t i = 0; i < decoder_.stack.size(); ++i) {
+      const layers::Layer& layer = decoder_.stack[i];
+      mx::array mixed = layer.mixer.mix(pass, x);
+      // Once the last cache is written, no token affects another.
+      if (i == last_writer_ && int(batch.wanted.size()) < x.shape(0)) {
+        const mx::array wanted = ops::array_of(batch.wanted);
+        x = mx::take(x, wanted, 0);
+        mixed = mx::take(mixed, wanted, 0);
+        pass.narrow(batch.wanted);
+      }
+      x = layer.finish(pass, x, mixed);
+      backend().end_layer(x);
+      if (batch.observe) batch.observe(join("layer ", i), x);
+    }
+    return x;
+  }
+
+  mx::array logits(const mx::array& hidden) const override {
+    const Decoder::Style& style = decoder_.style;
+    const mx::array raw = ops::norm_project(backend(), hidden, decoder_.norm, {head_})[0];
+    const mx::array logits = ops::times(mx::astype(raw, mx::float32), style.logit_gain);
+    return style.logit_cap ? ops::activate(backend(), {ops::Curve::soft_cap, style.logit_cap}, logits) : logits;
+  }
+
+ private:
+  Decoder decoder_;
+  ops::Linear head_;
+  size_t last_writer_ = 0;
+};
+
+ops::Norm load_last_norm(weights::Loader& loader, const Decoder::Style& style, int hidden) {
+  loader.find_prefixes("embed_tokens.weight");
+  loader.ignore_towers();
+  return style.layer_norms ? loader.layer_norm(style.last_norm, hidden, style.eps)
+                           : loader.rms_norm(style.last_norm, hidden, style.eps);
+}
+
+}  // namespace
+
+Decoder::Decoder(const Json& config, weights::Loader& from, Style how)
+    : loader(from),
+      backend(from.backend()),
+      style(how),
+      layer_count(config["num_hidden_layers"].size(layers::kMaxLayers)),
+      hidden(config["hidden_size"].size(layers::kMaxWidth)),
+      tied(config["tie_word_embeddings"].boolean_or(false)),
+      shape{config["vocab_size"].size(layers::kMaxVocab), 0, {std::vector<ops::KvShape>(layer_count, {1, 0, 0})}, 0, 0},
+      norm(load_last_norm(loader, style, hidden)),
+      embeddings(
+          loader.matrix("model.embed_tokens", shape.vocab_size, hidden, {.sensitive = tied, .share = double(tied)})) {
+  const Json both_ways = config["use_bidirectional_attention"];
+  if ((both_ways.is_string() ? both_ways.string() == "all" : both_ways.boolean_or(false)) ||
+      !config["is_causal"].boolean_or(true))
+    throw Error(Code::unsupported,
+                "config.json asks for attention in both directions, which is not supported for this type.");
+}
+
+void Decoder::add_layers(const std::function<layers::Layer(const layers::Site&)>& make) {
+  for (int i = 0; i < layer_count; ++i) {
+    const weights::Tally before = loader.tally();
+    const layers::Mixer& mixer =
+        stack.emplace_back(make({loader, shape.cache, i, hidden, style.eps, style.layer_norms})).mixer;
+    shape.work_per_token += loader.tally().products - before.products;
+    shape.work_per_position += mixer.work_per_position;
+    // The matrices' outputs, the stream, and the queries and results of the mixing.
+    const double mixing = std::max(mixer.work_per_position, 2.0 * mixer.output.weight->inputs());
+    shape.values_per_token =
+        std::max(shape.values_per_token, size_t(loader.tally().outputs - before.outputs + 2 * hidden + mixing));
+  }
+  if (!shape.work_per_position)
+    throw Error(Code::unsupported, "config.json has no layer of attention, and at least one is needed.");
+}
+
+std::shared_ptr<const ops::Rope> Decoder::use(layers::RopeSetup setup) {
+  shape.max_positions = std::max(shape.max_positions, setup.max_positions);
+  shape.usual_positions = std::max(shape.usual_positions, setup.usual_positions);
+  return setup.rope;
+}
+
+std::shared_ptr<const ops::Matrix> Decoder::load_head() const {
+  if (!tied)
+    return loader.matrix("lm_head", shape.vocab_size, hidden, {.sensitive = true, .fed_by = {style.last_norm}});
+  loader.ignore("lm_head");
+  return embeddings;
+}
+
+std::unique_ptr<LanguageModel> Decoder::finish() {
+  ops::Linear head{load_head()};
+  shape.idle_bytes = size_t(loader.tally().idle_bytes);
+  return std::make_unique<DecoderModel>(std::move(*this), std::move(head));
+}
+
+mx::array Decoder::embed(const mx::array& tokens) const {
+  return ops::times(ops::embed(backend, embeddings, tokens), style.embedding_gain);
+}
+
+std::vector<bool> layers_of_type(const Json& config, const std::string& special,
+                                 const std::function<bool(int)>& by_default) {
+  std::vector<bool> marks(config["num_hidden_layers"].size(layers::kMaxLayers));
+  const Json types = config["layer_types"];
+  for (size_t i = 0; i < marks.size(); ++i) {
+    const std::string type =
+        types.is_null() ? by_default(int(i)) ? special : "full_attention" : types.list(marks.size())[i].string();
+    marks[i] = type == special;
+    if (marks[i] || type == "full_attention") continue;
+    throw Error(Code::unsupported, "config.json has a layer of the type \"", type, "\". Only full_attention and ",
+                special, " are supported in this model.");
+  }
+  return marks;
+}
+
+}  // namespace mi::models

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "layers/rope.h"
+#include "layers/self_attention.h"
+#include "models/model.h"
+
+namespace mi::models {
+
+// What every family's language model is: embeddings, layers, a norm and a head. A family adds the layers.
+class Decoder {
+ public:
+  struct Style {
+    float eps;
+    bool layer_norms = false;
+    const char* last_norm = "model.norm";
+    float embedding_gain = 1, logit_gain = 1;
+    // The limit of a soft cap on the logits, or 0.
+    float logit_cap = 0;
+  };
+
+  // Reads the sizes that every config.json gives under the same names.
+  Decoder(const Json& config, weights::Loader& loader, Style style);
+
+  // Calls `make` for each layer in turn.
+  void add_layers(const std::function<layers::Layer(const layers::Site&)>& make);
+  // Takes its limits.
+  std::shared_ptr<const ops::Rope> use(layers::RopeSetup setup);
+  std::shared_ptr<const ops::Matrix> load_head() const;
+  // Loads the head, and leaves this one empty.
+  std::unique_ptr<LanguageModel> finish();
+
+  mx::array embed(const mx::array& tokens) const;
+
+  // Only until the model is built.
+  weights::Loader& loader;
+  const ops::Backend backend;
+  const Style style;
+  const int layer_count, hidden;
+  const bool tied;
+  ModelShape shape;
+  ops::Norm norm;
+  std::shared_ptr<const ops::Matrix> embeddings;
+  std::vector<layers::Layer> stack;
+  // Makes a pass's `extra` from the tokens and their embeddings.
+  std::function<mx::array(const layers::Pass&, const mx::array& tokens, const mx::array& x)> make_extra;
+};
+
+// For each layer, whether "layer_types" gives it the type `special`, and not "full_attention". Without that key,
+// `by_default` says.
+std::vector<bool> layers_of_type(const Json& config, const std::string& special,
+                                 const std::function<bool(int)>& by_default);
+
+// Whether llama.cpp's converter has been over the weights.
+inline bool is_from_gguf(const Json& config) { return config["from_gguf"].boolean_or(false); }
+
+}  // namespace mi::models

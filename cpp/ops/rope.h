@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "base/mlx.h"
+
+namespace mi::ops {
+
+// Rotary position embedding of the first values of a head, two for each frequency.
+struct Rope {
+  Rope(std::vector<float> radians_per_position, float cosine_gain, bool neighbours = false);
+
+  int pairs() const { return int(frequencies.size()); }
+  // For our kernels: the cosines and then the sines of each position from `first` up to `end`.
+  void append_rotations(int first, int end, std::vector<float>& rotations) const;
+  // In stock MLX, of [1, heads, tokens, dim] whose first token is at `position`.
+  mx::array rotate(const mx::array& heads, int position) const;
+
+  std::vector<float> frequencies;
+  // Multiplies the cosines and sines.
+  float gain;
+  // A pair is two neighbours, or else values `pairs()` apart.
+  bool interleaved;
+  // 1 / frequencies, which MLX's own op takes.
+  mx::array periods;
+};
+
+}  // namespace mi::ops

@@ -1,0 +1,154 @@
+#include "weights/stored_matrix.h"
+
+#include <cstring>
+#include <mutex>
+
+#include "base/error.h"
+
+namespace mi::weights {
+namespace {
+
+using Places = StoredMatrix::Places;
+
+Places skip(const StoredMatrix& matrix, Places places, size_t rows) {
+  for (size_t part = 0; part < places.size(); ++part) places[part] += rows * matrix.row_bytes[part];
+  return places;
+}
+
+// Calls visit(block, row in it, count, rows done) for the blocks of `size` rows that hold `count` rows from `first` on.
+template <class Visit>
+void each_block(int first, int count, int size, Visit visit) {
+  for (int done = 0, own; done < count; done += own) {
+    own = std::min(count - done, size - (first + done) % size);
+    visit((first + done) / size, (first + done) % size, own, done);
+  }
+}
+
+class Transposer {
+ public:
+  Transposer(const cpu::Kernels& kernels, StoredMatrix source, int rows, ops::Real real)
+      : kernels_(kernels), source_(std::move(source)), rows_(rows), real_(real) {}
+
+  void read(int block, int first, int count, uint8_t* to) {
+    const auto columns = columns_of(block, count);
+    kernels_.narrow(real_, columns->data() + size_t(first) * rows_, size_t(count) * rows_, to);
+  }
+
+ private:
+  struct Held {
+    std::shared_ptr<std::vector<float>> columns;
+    int unread = 0;
+  };
+
+  // A block is let go once as many columns have been asked for as it has, or when too many are held.
+  std::shared_ptr<std::vector<float>> columns_of(int block, int count) {
+    const std::lock_guard lock(mutex_);
+    if (held_.size() >= kMaxHeld && !held_.contains(block)) held_.erase(held_.begin());
+    Held& held = held_[block];
+    if (!held.columns) held = {decode(block), source_.inputs};
+    const auto columns = held.columns;
+    if ((held.unread -= count) <= 0) held_.erase(block);
+    return columns;
+  }
+
+  std::shared_ptr<std::vector<float>> decode(int block) const {
+    const size_t inputs = source_.inputs;
+    const auto columns = std::make_shared<std::vector<float>>(inputs * rows_);
+    std::vector<uint8_t> buffer;
+    std::vector<float> floats(inputs * cpu::kPanel);
+    for (int first = 0; first < rows_; first += cpu::kPanel) {
+      const int count = std::min(cpu::kPanel, rows_ - first);
+      cpu::decode_rows(kernels_, source_.rows(block * rows_ + first, count, buffer), floats.data());
+      for (size_t k = 0; k < inputs; ++k) {
+        for (int row = 0; row < count; ++row) (*columns)[k * rows_ + first + row] = floats[row * inputs + k];
+      }
+    }
+    return columns;
+  }
+
+  static constexpr size_t kMaxHeld = 4;
+  const cpu::Kernels& kernels_;
+  StoredMatrix source_;
+  int rows_;
+  ops::Real real_;
+  std::mutex mutex_;
+  std::map<int, Held> held_;
+};
+
+}  // namespace
+
+StoredMatrix StoredMatrix::of(ops::Format format, int outputs, int inputs, std::vector<StoredTensor> parts) {
+  std::array<size_t, kParts> sizes{};
+  for (size_t i = 0; i < parts.size(); ++i) sizes[i] = parts[i].bytes / outputs;
+  return {format, outputs, inputs, sizes, [sizes, parts = std::move(parts)](int first, int count, Places to) {
+            for (size_t i = 0; i < parts.size(); ++i)
+              parts[i].file->read(parts[i].offset + first * sizes[i], count * sizes[i], to[i]);
+          }};
+}
+
+StoredMatrix StoredMatrix::join(std::vector<StoredMatrix> matrices, const std::string& what) {
+  StoredMatrix whole = matrices.front();
+  for (const StoredMatrix& matrix : matrices) {
+    if (matrix.format != whole.format)
+      throw Error(Code::unsupported, what, " are not all stored in one format. Quantize them alike.");
+  }
+  whole.outputs *= int(matrices.size());
+  whole.read = [all = std::make_shared<std::vector<StoredMatrix>>(std::move(matrices))](int first, int count,
+                                                                                        Places to) {
+    each_block(first, count, all->front().outputs, [&](int block, int row, int own, int done) {
+      (*all)[block].read(row, own, skip(all->front(), to, done));
+    });
+  };
+  return whole;
+}
+
+StoredMatrix StoredMatrix::pick(int count, RowMap source_of) const {
+  return {format, count, inputs, row_bytes, [source = *this, source_of](int first, int wanted, Places to) {
+            int low = source_of(first), high = low;
+            bool consecutive = true;
+            for (int i = 1; i < wanted; ++i) {
+              const int row = source_of(first + i);
+              consecutive &= row == high + 1;
+              low = std::min(low, row);
+              high = std::max(high, row);
+            }
+            if (consecutive) return source.read(low, wanted, to);
+            std::vector<uint8_t> buffer;
+            const cpu::Rows span = source.rows(low, high + 1 - low, buffer);
+            for (int i = 0; i < wanted; ++i) {
+              const Places from = skip(source, {span.weights, span.scales, span.biases}, source_of(first + i) - low);
+              for (size_t part = 0; part < kParts; ++part)
+                std::memcpy(skip(source, to, i)[part], from[part], source.row_bytes[part]);
+            }
+          }};
+}
+
+StoredMatrix StoredMatrix::transposed(const cpu::Kernels& kernels, int rows) const {
+  const size_t size = rows * cpu::size_of(format.real);
+  const auto transposer = std::make_shared<Transposer>(kernels, *this, rows, format.real);
+  return {{.real = format.real},
+          outputs / rows * inputs,
+          rows,
+          {size},
+          [transposer, size, columns = inputs](int first, int count, Places to) {
+            each_block(first, count, columns, [&](int block, int row, int own, int done) {
+              transposer->read(block, row, own, to[0] + done * size);
+            });
+          }};
+}
+
+StoredMatrix StoredMatrix::padded(int rows) const {
+  const int whole = round_up(rows, cpu::kPanel);
+  if (whole == rows) return *this;
+  return pick(outputs / rows * whole, [=](int row) { return row / whole * rows + std::min(row % whole, rows - 1); });
+}
+
+cpu::Rows StoredMatrix::rows(int first, int count, std::vector<uint8_t>& buffer) const {
+  if (buffer.size() < bytes(count)) buffer.resize(bytes(count));
+  const Places places{buffer.data(), buffer.data() + count * row_bytes[0],
+                      buffer.data() + count * (row_bytes[0] + row_bytes[1])};
+  read(first, count, places);
+  return {count, inputs, format, places[0], places[1], places[2]};
+}
+
+}  // namespace mi::weights
