@@ -12,6 +12,7 @@ export {
   removeModel,
   type Source,
 } from "./hub/index.js";
+export type { Adapter } from "./model/adapter.js";
 export type { KvCacheOptions, PrefixCacheOptions } from "./model/cache-options.js";
 export type { ModelStats } from "./model/calls.js";
 export type { Chat, ChatOptions } from "./model/chat.js";

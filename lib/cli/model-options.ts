@@ -1,7 +1,8 @@
-import type { GenerateOptions, ModelOptions } from "../index.js";
+import type { Adapter, GenerateOptions, Model, ModelOptions } from "../index.js";
 import { KV_ENCODINGS, KV_LAYOUTS } from "../model/cache-options.js";
 import { pick, UsageError, type Values } from "./command.js";
-import { choice, integer, loadFlags, size, text, toggle } from "./flags.js";
+import { choice, hubFlags, integer, loadFlags, size, text, toggle } from "./flags.js";
+import { withProgress } from "./progress-bar.js";
 
 /** Those that decide how much memory a model needs. */
 export const sizingFlags = {
@@ -37,6 +38,20 @@ export function modelOptions(values: Values<typeof modelFlags>): ModelOptions {
     kvCache: { encoding: values.kvEncoding, layout: values.kvLayout },
     prefixCache: !values.noPrefixCache && prefixCache,
   };
+}
+
+export const adapterFlags = {
+  adapter: text("source", "Apply this LoRA adapter: a folder or a Hugging Face id"),
+};
+
+export async function adapterOption(
+  model: Model,
+  values: Values<typeof adapterFlags & typeof hubFlags>,
+  signal: AbortSignal,
+): Promise<Adapter | undefined> {
+  const source = values.adapter;
+  if (source === undefined) return undefined;
+  return withProgress((onProgress) => model.loadAdapter(source, { ...pick(values, hubFlags), onProgress, signal }));
 }
 
 export const reasoningFlags = {

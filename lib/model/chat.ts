@@ -7,7 +7,6 @@ import {
   checkGenerateOptions,
   type GenerateOptions,
   generateRules,
-  reservedGenerateOptions,
 } from "./generate-options.js";
 import { appended } from "./history.js";
 import type { Loaded } from "./loaded.js";
@@ -43,7 +42,7 @@ export class ModelChat implements Chat {
   #writing: (AbortSignal | undefined)[] | undefined;
 
   constructor(model: Loaded, options: unknown) {
-    const { system, messages = [], ...defaults } = checkOptions(options, chatRules, "chat", reservedGenerateOptions);
+    const { system, messages = [], ...defaults } = checkOptions(options, chatRules, "chat");
     if (system !== undefined && messages[0]?.role === "system") {
       throw new InferenceError("INVALID_ARGUMENT", "chat has both system and a system message. Leave one out.");
     }
@@ -90,7 +89,7 @@ export class ModelChat implements Chat {
         }
         const messages = [...checkMessages(this.messages, "messages"), ...asked];
         const generation = prepareGeneration<T>(this.#model, messages, options);
-        const signals = [options.signal, cancel, this.#model.lifetime];
+        const signals = [options.signal, cancel, this.#model.lifetime, options.adapter?.lifetime];
         this.#writing = signals;
         try {
           return await generation.run(emit, cancel);

@@ -44,6 +44,7 @@ export function identityOf(
     banned,
     xtc,
     curve,
+    adapter: options.adapter?.identity,
   };
   return sha256(
     JSON.stringify([

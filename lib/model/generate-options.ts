@@ -19,6 +19,7 @@ import { type ConstraintOptions, constraintRules } from "../grammar/index.js";
 import type { Abortable } from "../hub/index.js";
 import { readConfig } from "../model-files.js";
 import { type ToolOptions, toolRules } from "../tools/options.js";
+import { type Adapter, checkAdapter } from "./adapter.js";
 import { type DecodingOptions, decodingRules } from "./decoding-options.js";
 import { type TokenizeOptions, tokenizeRules } from "./prompt-options.js";
 
@@ -67,6 +68,8 @@ export interface GenerateOptions<T = unknown>
   checkpoint?: string | undefined;
   /** Run the tokens that a constraint forces in one step. It changes none of them; turn it off to measure. Default true. */
   fill?: boolean | undefined;
+  /** From this model's `loadAdapter`. Calls with any adapters, or none, share a batch. */
+  adapter?: Adapter | undefined;
 }
 
 const MAX_BIAS = 1e6;
@@ -108,15 +111,14 @@ export const generateRules = {
   overflow: oneOf("error", "drop-oldest"),
   checkpoint: absolutePath,
   fill: boolean,
+  adapter: checkAdapter,
 };
-
-export const reservedGenerateOptions = ["adapter"];
 
 export type CheckedGenerateOptions = Checked<typeof generateRules>;
 export type SamplingDefaults = Required<Checked<typeof samplingRules>>;
 
 export function checkGenerateOptions(options: unknown, owner: string): CheckedGenerateOptions {
-  return checkOptions(options, generateRules, owner, reservedGenerateOptions);
+  return checkOptions(options, generateRules, owner);
 }
 
 export async function readSamplingDefaults(folder: string): Promise<SamplingDefaults> {

@@ -1,6 +1,7 @@
 import { abortable } from "../abort.js";
 import { checkMessages, type Message, type Prompt } from "../text/index.js";
 import { canExecute, executeCalls } from "../tools/execute.js";
+import { checkOwner } from "./adapter.js";
 import { checkCombination } from "./combinations.js";
 import type { CheckedGenerateOptions as Options } from "./generate-options.js";
 import { appended } from "./history.js";
@@ -62,10 +63,13 @@ async function converse(
 export function prepareGeneration<T>(model: Loaded, input: unknown, options: Options): Generation<T> {
   const prompt = checkPromptWith(input, options);
   checkCombination(prompt, options, model.native.vocabSize);
+  checkOwner(options.adapter, model);
   const generation: Generation<unknown> = {
     signal: options.signal,
     run: (emit, cancel) =>
-      abortable([options.signal, model.lifetime, cancel], (signal) => converse(model, prompt, options, emit, signal)),
+      abortable([options.signal, model.lifetime, options.adapter?.lifetime, cancel], (signal) =>
+        converse(model, prompt, options, emit, signal),
+      ),
   };
   return generation as Generation<T>;
 }

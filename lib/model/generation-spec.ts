@@ -26,6 +26,7 @@ export function specFor(model: Loaded, prompt: Uint32Array, options: CheckedGene
     stopTokens: options.ignoreEos ? [] : model.codec.stopTokens,
     turnEnds: model.codec.stopTokens,
     resumed: 0,
+    adapter: options.adapter?.handle,
     banned: options.banned?.flatMap((ban) => (typeof ban === "string" ? [] : [Uint32Array.from(ban)])),
     curve: options.curve && tableOf(options.curve),
   };

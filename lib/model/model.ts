@@ -1,9 +1,10 @@
 import { abortable } from "../abort.js";
 import { absolutePath, checkOptions } from "../checks.js";
 import { InferenceError } from "../errors.js";
-import type { Abortable } from "../hub/index.js";
+import type { Abortable, HubOptions, Source } from "../hub/index.js";
 import { release, runJob, withAddon } from "../native.js";
 import type { Part, Prompt } from "../text/index.js";
+import { type Adapter, loadAdapter } from "./adapter.js";
 import { Calls, type ModelStats } from "./calls.js";
 import { type Chat, type ChatOptions, ModelChat } from "./chat.js";
 import { prepareGeneration } from "./generate.js";
@@ -48,6 +49,8 @@ export interface Model extends Resource {
   score(prompt: Prompt, continuations: readonly string[], options?: TokenizeOptions & Abortable): Promise<Likelihood[]>;
   /** Of plain text. One that is longer than the context goes in windows that overlap by half. */
   perplexity(text: string, options?: Abortable): Promise<number>;
+  /** A LoRA adapter in PEFT's or mlx-lm's layout, from a folder or Hugging Face. It is loaded whole or not at all. */
+  loadAdapter(source: Source, options?: HubOptions): Promise<Adapter>;
   stats(): ModelStats;
 }
 
@@ -110,6 +113,10 @@ export class LoadedModel implements Model {
 
   perplexity(text: unknown, options?: unknown): Promise<number> {
     return perplexity(this.#loaded, text, options);
+  }
+
+  loadAdapter(source: Source, options?: unknown): Promise<Adapter> {
+    return loadAdapter(this.#loaded, source, options);
   }
 
   stats(): ModelStats {

@@ -2,7 +2,14 @@ import { createInterface } from "node:readline";
 import { type Chat, InferenceError, loadModel } from "../../index.js";
 import { defineCommand, pick, refuseExtra, requireModel } from "../command.js";
 import { choice, replyFlags, samplingFlags } from "../flags.js";
-import { modelFlags, modelOptions, reasoningFlags, reasoningOption } from "../model-options.js";
+import {
+  adapterFlags,
+  adapterOption,
+  modelFlags,
+  modelOptions,
+  reasoningFlags,
+  reasoningOption,
+} from "../model-options.js";
 import { withProgress } from "../progress-bar.js";
 import { printReply } from "../reply.js";
 import { printError } from "../terminal.js";
@@ -16,6 +23,7 @@ export const chat = defineCommand({
     overflow: choice(["error", "drop-oldest"], "What to do when the history outgrows the context"),
     ...reasoningFlags,
     ...samplingFlags,
+    ...adapterFlags,
     ...modelFlags,
   },
   async run([name, ...extra], values, signal) {
@@ -31,6 +39,7 @@ export const chat = defineCommand({
         system: values.system,
         overflow: values.overflow,
         reasoning,
+        adapter: await adapterOption(model, values, signal),
       });
       await (process.stdin.isTTY ? converse : answerLines)(conversation, values.stats, signal);
     } finally {

@@ -5,7 +5,14 @@ import { messageOf } from "../../errors.js";
 import { InferenceError, loadModel, type Message, type Schema } from "../../index.js";
 import { defineCommand, pick, requireModel, UsageError } from "../command.js";
 import { replyFlags, samplingFlags, text as textFlag, toggle } from "../flags.js";
-import { modelFlags, modelOptions, reasoningFlags, reasoningOption } from "../model-options.js";
+import {
+  adapterFlags,
+  adapterOption,
+  modelFlags,
+  modelOptions,
+  reasoningFlags,
+  reasoningOption,
+} from "../model-options.js";
 import { withProgress } from "../progress-bar.js";
 import { printReply } from "../reply.js";
 
@@ -28,6 +35,7 @@ export const run = defineCommand({
     schema: textFlag("file", "Answer in JSON that is valid under this JSON Schema"),
     ...reasoningFlags,
     ...samplingFlags,
+    ...adapterFlags,
     ...modelFlags,
   },
   async run([name, ...words], values, signal) {
@@ -46,7 +54,8 @@ export const run = defineCommand({
       loadModel(source, { ...modelOptions(values), onProgress, signal }),
     );
     try {
-      const options = { ...pick(values, samplingFlags), raw, checkpoint, schema, reasoning, signal };
+      const adapter = await adapterOption(model, values, signal);
+      const options = { ...pick(values, samplingFlags), raw, checkpoint, schema, reasoning, adapter, signal };
       const reply = await printReply(model.stream(raw ? content : messages, options), stats);
       if (schema && reply?.object === undefined) {
         const advice =
