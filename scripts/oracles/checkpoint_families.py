@@ -454,9 +454,8 @@ MIXTURES = {
         chooses=True,
     ),
     "deepseek_v3-q4": q4(DEEPSEEK_V3 | QUANTIZABLE | EVERY_EXPERT, gains={"q_b_proj.weight": 0.8}),
-    # Tied, for greedy tokens with wide margins: few inputs are free of the indexers' near ties.
     "glm_moe_dsa": Case(
-        GLM_MOE_DSA | TIED,
+        GLM_MOE_DSA,
         mistakes=[{"index_topk": 3}, {"index_topk": 5}, {"indexer_types": ["full", "shared", "shared"]}],
         gains=LATENT_GAINS,
         chooses=True,

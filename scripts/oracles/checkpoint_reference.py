@@ -21,6 +21,8 @@ GREEDY_STEPS = 12
 LEAST_MARGIN = 0.1
 # Between the last expert or key chosen and the first one left, in deviations of their scores: 32 roundings to float16.
 LEAST_GAP = 2**-7
+# Less, as the continuation cannot be drawn again token by token.
+LEAST_GREEDY_GAP = 2**-9
 # How many of the last tokens to draw again, when the rest are free of such ties.
 REDRAWN = 2
 # The embedding's first and last rows, at kept positions.
@@ -59,8 +61,9 @@ def mlx_forward(folder: Path, adapter: Path | None = None) -> Forward:
 class NearTies(TorchFunctionMode):
     """Collects the positions at which a top-k was close."""
 
-    def __init__(self, length: int) -> None:
+    def __init__(self, length: int, least_gap: float) -> None:
         super().__init__()
+        self.least_gap = least_gap
         self.close = torch.zeros(length, dtype=torch.bool)
         self.choices = 0
 
@@ -77,12 +80,12 @@ class NearTies(TorchFunctionMode):
         scores = scores.where(scores > -1e30, -torch.inf)
         ranked = scores.sort(descending=True).values
         gaps = ranked[..., count - 1] - ranked[..., count]
-        close = gaps < LEAST_GAP * scores[scores.isfinite()].std()
+        close = gaps < self.least_gap * scores[scores.isfinite()].std()
         self.close |= close.reshape(len(self.close), -1).any(1)
 
 
-def run_watching(forward: Forward, tokens: list[int]) -> tuple[np.ndarray, list[int]]:
-    with NearTies(len(tokens)) as ties:
+def run_watching(forward: Forward, tokens: list[int], least_gap: float) -> tuple[np.ndarray, list[int]]:
+    with NearTies(len(tokens), least_gap) as ties:
         logits = forward(tokens)
     assert ties.choices
     return logits, ties.close.nonzero().flatten().tolist()
@@ -93,7 +96,7 @@ def draw_input(random: np.random.Generator, length: int) -> list[int]:
 
 
 def avoid_ties(random: np.random.Generator, forward: Forward, tokens: list[int]) -> None:
-    while close := run_watching(forward, tokens)[1]:
+    while close := run_watching(forward, tokens, LEAST_GAP)[1]:
         at = int(random.integers(min(FIXED_TOKENS))) if close[0] in FIXED_TOKENS else close[0]
         tokens[at] = int(random.integers(VOCAB_SIZE))
 
@@ -103,7 +106,9 @@ def continuation(forward: Forward, tokens: list[int], chooses: bool) -> tuple[li
     greedy: list[int] = []
     margins: list[float] = []
     while len(greedy) < GREEDY_STEPS:
-        logits, close = run_watching(forward, tokens + greedy) if chooses else (forward(tokens + greedy), [])
+        ids = tokens + greedy
+        gap = LEAST_GREEDY_GAP if greedy else LEAST_GAP
+        logits, close = run_watching(forward, ids, gap) if chooses else (forward(ids), [])
         second, best = np.sort(logits[-1])[-2:]
         if any(at >= len(tokens) - REDRAWN for at in close) or best - second < LEAST_MARGIN:
             return None
