@@ -44,7 +44,9 @@ def auto_class(config: Config) -> type[AutoModelForCausalLM | AutoModelForImageT
     return AutoModelForImageTextToText if "vision_config" in config else AutoModelForCausalLM
 
 
-def random_values(path: str, initial: torch.Tensor, gains: dict[str, float], generator: torch.Generator) -> torch.Tensor:
+def random_values(
+    path: str, initial: torch.Tensor, gains: dict[str, float], generator: torch.Generator
+) -> torch.Tensor:
     noise = torch.randn(initial.shape, generator=generator)
     gain = next((gain for end, gain in gains.items() if path.endswith(end)), 1.0)
     for end, (mean, deviation) in SPREADS.items():
