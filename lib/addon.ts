@@ -45,6 +45,10 @@ export interface LoadSpec extends WeightsSpec {
   prefixDiskBytes: number;
   /** The most that a mixture's experts may hold, or 0 to keep them all. */
   expertBytes: number;
+  /** Experts that stay once they have been read. */
+  pinnedExperts: [layer: number, expert: number][];
+  /** An absolute path, made on demand, for the files of experts that `bits` quantizes. */
+  expertDir: string;
   /** This package's version. Caches on disk are used only by the release that wrote them. */
   release: string;
 }
@@ -297,6 +301,11 @@ export interface Addon {
   systemInfo(...address: Address): void;
   loadModel(...args: [...Address, LoadSpec]): void;
   disposeModel(...args: [...Address, Handle<"model">]): void;
+  /**
+   * Writes model.safetensors in `destination`, which exists, with the progress of a load. Gives the JSON text of the
+   * config's "quantization".
+   */
+  convert(...args: [...Address, WeightsSpec, destination: string]): void;
   /** Gives a GenerationEnd. `maxTokens` may be 0. Fails with INVALID_OUTPUT where no token is allowed. */
   generate(...args: [...Address, Handle<"model">, GenerationSpec]): void;
   /** Gives NativeBeam[], best first, and at least one. Its progress is a GenerationProgress that never has a token. */

@@ -24,6 +24,8 @@ export function loadSpec(weights: WeightsSpec, options: ReturnType<typeof checkM
     prefixDir: dir,
     prefixDiskBytes: maxDiskBytes,
     expertBytes: 0,
+    pinnedExperts: [],
+    expertDir: "",
     release: require("../../package.json").version,
   };
 }
