@@ -39,9 +39,10 @@ class SelfAttention {
     };
     if (c.norms != QueryNorms::none) {
       const ops::Norm queries = norm(c.names.query_norm, c.heads);
-      (c.norms == QueryNorms::each_head ? pattern_.norms : whole_norms_) = {
-          queries, c.shared_layer ? queries : norm(c.names.key_norm, c.kv_heads),
-          c.value_norms ? std::optional(site.bare_norm(c.head_dim)) : std::nullopt};
+      const ops::Norm keys = c.shared_layer ? queries : norm(c.names.key_norm, c.kv_heads);
+      std::optional<ops::HeadNorms>& norms = c.norms == QueryNorms::each_head ? pattern_.norms : whole_norms_;
+      norms = ops::HeadNorms{queries, keys};
+      if (c.value_norms) norms->values = site.bare_norm(c.head_dim);
     }
     if (c.sinks) pattern_.sinks = site.loader.array(site.path("self_attn.sinks"), {c.heads});
   }

@@ -60,24 +60,85 @@ std::vector<float> logits_at(const std::vector<uint32_t>& positions, const std::
   return picked;
 }
 
+// One fixture on one backend.
+class Trial {
+ public:
+  Trial(const fs::path& fixture, const fs::path& folder, const ops::Backend& backend)
+      : backend_(backend),
+        label_(join(name_of(backend), ' ', fixture.filename())),
+        allowed_(allowed_error(backend, folder)),
+        tokens_(read_values<uint32_t>(fixture, "tokens")),
+        positions_(read_values<uint32_t>(fixture, "positions")),
+        greedy_(read_values<uint32_t>(fixture, "greedy")),
+        expected_(read_values<float>(fixture, "logits")) {
+    engine::LoadSpec spec{spec_for(backend, folder), int(tokens_.size() + greedy_.size())};
+    spec.threads = 1;
+    spec.prefixes = {true, 64 << 20};
+    const engine::LoadedModel model = load(spec);
+    CHECK(model.device == backend.device_name());
+    runner_ = model.runner;
+  }
+
+  void check_logits() const {
+    const size_t vocab = expected_.size() / positions_.size();
+    const auto session = engine::make_owned<engine::Session>();
+    const auto whole = logits_at(positions_, forward(runner_, {session, 0, tokens_, true}), vocab);
+    // Each kept token runs alone, as do all the first ones, which take a sliding window past its start.
+    std::vector<float> stepped;
+    uint32_t done = 0;
+    for (const uint32_t at : positions_) {
+      std::vector<float> last;
+      while (done <= at) {
+        const uint32_t end = done < 32 || done == at ? done + 1 : at;
+        last = forward(runner_, {session, int(done), {&tokens_[done], tokens_.data() + end}, false});
+        done = end;
+      }
+      stepped.insert(stepped.end(), last.begin(), last.end());
+    }
+    const uint32_t middle = positions_[5];
+    const auto rewound = forward(runner_, {session, int(middle), {tokens_[middle]}, false});
+    std::vector<float> patched = stepped;
+    std::copy(rewound.begin(), rewound.end(), patched.begin() + 5 * vocab);
+    for (const auto& logits : {whole, stepped, patched}) {
+      CHECK(relative_error(logits, expected_) <= allowed_, label_, ": ", relative_error(logits, expected_));
+      CHECK(backend_.plain || logits == whole, label_);
+    }
+  }
+
+  void check_replies() const {
+    const auto others = {generate(runner_, {{1, 2, 3}, 20}),
+                         generate(runner_, {{tokens_.rbegin(), tokens_.rbegin() + 40}, 8})};
+    check_reply(0, 0);
+    for (const auto& other : others) other->wait();
+    check_reply(0, int(tokens_.size()) - 1);
+    check_reply(4, int(tokens_.size()) - 1);
+  }
+
+ private:
+  // After the first `given` of the greedy tokens.
+  void check_reply(int given, int least_cached) const {
+    std::vector<uint32_t> prompt = tokens_;
+    prompt.insert(prompt.end(), greedy_.begin(), greedy_.begin() + given);
+    const auto reply = generate(runner_, {prompt, int(greedy_.size()) - given});
+    const std::vector<uint32_t> drawn = reply->tokens();
+    CHECK(reply->reports.back().cached >= least_cached, label_, ": ", reply->reports.back().cached);
+    // The fixtures' margins are not wide enough for a GPU's bfloat16.
+    CHECK(backend_.is_gpu() || drawn == std::vector(greedy_.begin() + given, greedy_.end()), label_, " after ", given);
+  }
+
+  ops::Backend backend_;
+  std::string label_;
+  double allowed_;
+  std::vector<uint32_t> tokens_, positions_, greedy_;
+  std::vector<float> expected_;
+  std::shared_ptr<engine::Runner> runner_;
+};
+
 void check_fixture(const fs::path& fixture) {
   const Folder folder(fixture);
-  const auto tokens = read_values<uint32_t>(fixture, "tokens"), positions = read_values<uint32_t>(fixture, "positions");
-  const auto expected = read_values<float>(fixture, "logits");
-  const size_t vocab = expected.size() / positions.size();
   for (const auto& backend : all_backends()) {
-    const auto runner = load_on(backend, folder.path());
-    const auto session = engine::make_owned<engine::Session>();
-    const auto whole = logits_at(positions, forward(runner, {session, 0, tokens, true}), vocab);
-    std::vector<float> stepped;
-    // Backwards, since each call forgets what follows it.
-    for (auto at = positions.rbegin(); at != positions.rend(); ++at) {
-      const auto one = forward(runner, {session, int(*at), {tokens[*at]}, false});
-      stepped.insert(stepped.begin(), one.begin(), one.end());
-    }
-    const double error = std::max(relative_error(whole, expected), relative_error(stepped, expected));
-    CHECK(error <= allowed_error(backend, folder.path()), name_of(backend), ' ', fixture, ": ", error);
-    CHECK(backend.plain || whole == stepped, name_of(backend), ' ', fixture);
+    Trial(fixture, folder.path(), backend).check_logits();
+    Trial(fixture, folder.path(), backend).check_replies();
   }
 }
 
@@ -91,7 +152,7 @@ std::vector<fs::path> fixtures() {
 }
 
 const bool checkpoints = add_tests(
-    "models: matches its reference, whole and token by token", fixtures(),
+    "models: matches its reference, whole, stepped, in a batch and from a prefix", fixtures(),
     [](const fs::path& fixture) { return fixture.filename().string(); }, check_fixture);
 
 TEST("models: overlapping replies match the reference's greedy tokens, while others come and go") {
