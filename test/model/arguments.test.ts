@@ -64,8 +64,8 @@ describe("generate, stream and send", () => {
     }
   });
 
-  test("refuse adapter as unsupported, unless it is undefined", async () => {
-    await expectRefusal(model.generate("Hi", { adapter: {} } as never), "UNSUPPORTED", "adapter");
+  test("refuse what is no adapter, unless it is undefined", async () => {
+    await expectRefusal(model.generate("Hi", { adapter: {} } as never), "INVALID_ARGUMENT", "adapter");
     expect((await model.generate("Hi", { ...short, adapter: undefined } as never)).tokens).toEqual(tokens);
   });
 

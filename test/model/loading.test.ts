@@ -49,14 +49,13 @@ describe("a config", () => {
   test.each([
     [{ model_type: "mamba" }, /mamba.*llama/],
     [{ rope_scaling: { rope_type: "spiral" } }, "spiral"],
-    [{ rope_scaling: { type: "longrope" } }, "longrope"],
     [{ rope_parameters: { rope_type: "spiral" } }, "spiral"],
     [{ partial_rotary_factor: 0.5 }, "partial_rotary_factor"],
-    [{ hidden_act: "gelu" }, "gelu"],
+    [{ hidden_act: "relu2" }, "relu2"],
     [{ layer_types: ["full_attention", "linear_attention"] }, "linear_attention"],
     [{ quantization_config: { quant_method: "gptq", bits: 4 } }, "gptq"],
     [{ quantization_config: { quant_method: "bitsandbytes" } }, "bitsandbytes"],
-    [{ quantization: { mode: "mxfp4", bits: 4, group_size: 32 } }, "mxfp4"],
+    [{ quantization: { mode: "mxfp6", bits: 6, group_size: 32 } }, "mxfp6"],
     [{ quantization: { bits: 7, group_size: 64 } }, "7 bits"],
   ])("with %j is unsupported", (config, message) => expectRefusal(configured(config), "UNSUPPORTED", message));
 
@@ -72,6 +71,7 @@ describe("a config", () => {
     [{ num_hidden_layers: 1 }, /layers\.1.*no place/],
     [{ attention_bias: true }, "bias"],
     [{ vocab_size: 2 ** 22, hidden_size: 2 ** 20, head_dim: 16, num_hidden_layers: 1024 }, "shape"],
+    [{ rope_scaling: { type: "longrope" } }, "short_factor"],
     [{ rope_theta: 0 }, "rope_theta"],
     [{ rms_norm_eps: -1 }, "rms_norm_eps"],
     [{ rope_scaling: { type: "linear" } }, "factor"],
