@@ -26,7 +26,7 @@ inline engine::WeightsSpec to_weights_spec(Napi::Object spec) {
           : device == "gpu" ? gpu
                             : automatic,
           number<int>(spec["threads"]),
-          {number<int>(spec["bits"]), number<int>(spec["groupSize"])},
+          weights::wanted_precision(text(spec["mode"]), number<int>(spec["bits"]), number<int>(spec["groupSize"])),
           number<size_t>(spec["memoryLimit"])};
 }
 

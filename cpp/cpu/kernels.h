@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/codings.h"
+
 namespace mi::cpu {
 
 enum class Real { f32, f16, bf16 };
@@ -17,14 +19,19 @@ struct Format {
   Real real = Real::f32;  // The type of the floats, or of the scales and biases.
   // 32 or 64 lets AVX2 sum so many products of 8-bit codes in 16 bits, by rounding the input more coarsely.
   int coarse_span = 0;
+  Coding coding = Coding::affine;
 
   bool operator==(const Format&) const = default;
 };
 
 // A matrix is cut into panels of 32 outputs, stored so that a product reads each panel from start to end.
 //
-//   Floats:     [depth][32]
-//   Quantized:  for each group: [32] scales, [32] biases, then for each run of 32 inputs, [bits][32] words
+//   Floats:   [depth][32]
+//   Affine:   for each group: [32] scales, [32] biases, then for each run of 32 inputs, [bits][32] words
+//   Blocks:   for each stretch of 256 inputs, or what is left: its blocks' fields, each [32] wide, then its runs
+//   mxfp8:    for each group: [32] scales, [32][32] codes
+//   Trellis:  [32] scales, then for each ring [8 * bits][32] words
+//   The same, transposed:  BandPlace, [depth][bits] words, and its eighth of the band's [depth] scales
 //
 // A step is four consecutive inputs of one output, in the four bytes of one word: the operand of an integer dot
 // product. At 8 bits a run is its eight steps. Narrower codes are cut into planes of 4, 2 and 1 bits, the widest plane
@@ -40,10 +47,25 @@ struct Panel {
   Format format;
 };
 
+// A transposed trellis has rings that cross eight panels, which makes them a band.
+constexpr int kBandPanels = kRing / kPanel;
+struct alignas(64) BandPlace {
+  size_t index, panel_bytes;
+};
+
+// Part of a panel of blocks, with a byte for each value.
+constexpr int kStretch = 256;
+struct alignas(64) Stretch {
+  struct Line {
+    float scale[kPanel], bias[kPanel];
+  } lines[kStretch / 16];
+  uint32_t steps[kStretch / 4][kPanel];
+};
+
 // Rows of input that a kernel holds in registers at once.
 constexpr int kRowBlock = 6;
 
-// Input for a quantized product is rounded to int8 in spans of 32 or 64 values. A block of up to kRowBlock rows is
+// Input for a quantized product is rounded to int8 in spans of 16, 32 or 64 values. A block of up to kRowBlock rows is
 //   for each span: [step][row][4] int8, then [row] SpanInfo
 // For a panel of floats it is, for each chunk of kFloatChunk inputs, [row][chunk] floats.
 constexpr int kMaxSpan = 64;
@@ -188,8 +210,18 @@ struct Kernels {
   void (*pack)(const uint32_t* steps, int runs, int bits, uint8_t* planes);
   // The weights of one output, as floats.
   void (*gather)(const Panel& panel, int column, float* out);
+  // These two read the stretch that starts at input `first`: of blocks, and as [inputs][32] floats of any coding but
+  // the affine one.
+  void (*unpack_stretch)(const Panel& panel, int first, Stretch& out);
+  void (*expand_stretch)(const Panel& panel, int first, float* out);
+  // Replaces 256 weights by the nearest values that a ring can hold, and writes that ring. `importance` weights the
+  // error of each.
+  void (*search_trellis)(float* weights, const float* importance, int bits, uint32_t* ring, float* scratch);
 };
 
-extern const Kernels kPortable, kAvx2, kAvx512, kNeon;
+// The floats that `search_trellis` needs at 2 bits, where they are the most.
+constexpr size_t kSearchScratch = (kRing + 2) << (kStateBits - 2);
+
+extern const Kernels kPortable, kAvx2, kAvx512Bw, kAvx512, kNeon;
 
 }  // namespace mi::cpu

@@ -15,8 +15,8 @@ std::vector<const Kernels*> supported_kernels() {
   const bool f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
   if (f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
-      levels.push_back(&kAvx512);
+        __builtin_cpu_supports("avx512vl")) {
+      levels.push_back(__builtin_cpu_supports("avx512vnni") ? &kAvx512 : &kAvx512Bw);
     }
     levels.push_back(&kAvx2);
   }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <vector>
+
+#include "cpu/blocks.h"
+#include "cpu/trellis.h"
 
 namespace mi::cpu {
 namespace {
@@ -111,21 +113,109 @@ void fit_group(const Kernels& kernels, const Rows& rows, int index, Format forma
   kernels.fit(&weights[0][0], importance ? importance + first : line, format, &group.steps[0][0], group.header);
 }
 
+// Calls visit(panel, the first of its rows, how many) for a packed copy of the rows.
+template <class Visit>
+void each_panel(const Kernels& kernels, const Rows& rows, Visit visit) {
+  PackedMatrix packed{rows.count, rows.inputs, rows.format};
+  std::vector<uint8_t> memory(packed.bytes());
+  pack_panel(kernels, rows, rows.format, nullptr, packed.data = memory.data());
+  for (int first = 0; first < rows.count; first += kPanel)
+    visit(packed.panel(first / kPanel), first, std::min(kPanel, rows.count - first));
+}
+
+// A group of blocks is an affine one, with its values as the codes.
+void rewrite_stretch(const Kernels& kernels, const Panel& panel, int first, const Rows& out) {
+  const BlockType& type = *block_type(panel.format.coding);
+  Stretch stretch;
+  kernels.unpack_stretch(panel, first, stretch);
+  for (int k = 0; k < std::min(kStretch, panel.depth - first); k += kRun) {
+    Stretch::Line& line = stretch.lines[k / kRun];
+    for (int i = 0; !type.biased && i < kPanel; ++i) line.bias[i] = line.scale[i] * float(-type.centre);
+    Group group;
+    kernels.narrow(out.format.real, line.scale, kPanel, group.header);
+    kernels.narrow(out.format.real, line.bias, kPanel, group.header + kPanel * size_of(out.format.real));
+    std::memcpy(group.steps, stretch.steps[k / 4], kSteps * kStepBytes);
+    write_group(group, (first + k) / kRun, out);
+  }
+}
+
+void refit_stretch(const Kernels& kernels, const Panel& panel, int first, const Rows& out) {
+  alignas(64) float weights[kStretch][kPanel], even[kRun];
+  std::fill_n(even, kRun, 1.0f);
+  kernels.expand_stretch(panel, first, weights[0]);
+  for (int k = 0; k < std::min(kStretch, panel.depth - first); k += kRun) {
+    Group group;
+    kernels.fit(weights[k], even, out.format, group.steps[0], group.header);
+    write_group(group, (first + k) / kRun, out);
+  }
+}
+
+// Each input is a row of one ring, so its importance has nothing to be weighed against.
+void quantize_transposed(const Kernels& kernels, const Rows& floats, const Rows& out) {
+  const size_t width = size_of(floats.format.real), inputs = floats.inputs;
+  const std::vector<float> even(kRing, 1);
+  for (size_t k = 0; k < inputs; ++k) {
+    uint8_t stored[kRing * sizeof(float)];
+    for (size_t row = 0; row < kRing; ++row)
+      copy_real(floats.format.real, floats.weights + (row * inputs + k) * width, stored + row * width);
+    float column[kRing];
+    kernels.widen(floats.format.real, stored, kRing, column);
+    quantize_trellis(kernels, column, even.data(), kRing, out.format.bits,
+                     out.weights + k * kRing / 8 * out.format.bits, out.scales + 2 * k);
+  }
+}
+
 }  // namespace
 
+Format format_of(Coding coding, int bits) {
+  const Real real = is_microscaled(coding) || coding == Coding::gguf_mxfp4 ? Real::bf16 : Real::f32;
+  if (const BlockType* type = block_type(coding)) return {type->bits, type->group, real, 0, coding};
+  return is_trellis(coding) ? Format{bits, kRing, real, 0, coding} : Format{8, kRun, real, 0, coding};
+}
+
 size_t weight_row_bytes(int inputs, Format format) {
+  if (const BlockType* type = block_type(format.coding)) return size_t(inputs) / type->weights * type->bytes;
   return format.bits ? size_t(inputs) * format.bits / 8 : inputs * size_of(format.real);
 }
 
 size_t scale_row_bytes(int inputs, Format format) {
-  return format.bits ? inputs / format.group * size_of(format.real) : 0;
+  if (format.coding == Coding::trellis) return 2;
+  if (format.coding == Coding::transposed_trellis) return ceil_div(size_t(inputs) * 2, kRing);
+  return is_microscaled(format.coding) ? inputs / format.group : bias_row_bytes(inputs, format);
+}
+
+size_t bias_row_bytes(int inputs, Format format) {
+  return format.bits && format.coding == Coding::affine ? inputs / format.group * size_of(format.real) : 0;
+}
+
+size_t row_bytes(int inputs, Format format) {
+  return weight_row_bytes(inputs, format) + scale_row_bytes(inputs, format) + bias_row_bytes(inputs, format);
+}
+
+Rows rows_in(std::vector<uint8_t>& buffer, int count, int inputs, Format format) {
+  buffer.resize(std::max(buffer.size(), count * row_bytes(inputs, format)));
+  uint8_t* scales = buffer.data() + count * weight_row_bytes(inputs, format);
+  return {count, inputs, format, buffer.data(), scales, scales + count * scale_row_bytes(inputs, format)};
+}
+
+Rows part_of(Rows rows, size_t first, int count) {
+  rows.count = count;
+  rows.weights += first * weight_row_bytes(rows.inputs, rows.format);
+  rows.scales += first * scale_row_bytes(rows.inputs, rows.format);
+  rows.biases += first * bias_row_bytes(rows.inputs, rows.format);
+  return rows;
 }
 
 size_t PackedMatrix::panel_bytes() const {
-  return kPanel * (weight_row_bytes(inputs, format) + 2 * scale_row_bytes(inputs, format));
+  const size_t place = format.coding == Coding::transposed_trellis ? sizeof(BandPlace) : 0;
+  return round_up(kPanel * row_bytes(inputs, format) + place, 64);
 }
 
 void pack_panel(const Kernels& kernels, const Rows& rows, Format format, const float* importance, uint8_t* panel) {
+  if (block_type(format.coding)) return pack_blocks(kernels, rows, panel);
+  if (format.coding == Coding::mxfp8) return pack_mxfp8(rows, panel);
+  if (format.coding == Coding::trellis) return pack_trellis(rows, panel);
+  if (format.coding == Coding::transposed_trellis) return pack_transposed_trellis(rows, panel);
   if (format.bits == 0) {
     return format.real == Real::f32 ? transpose<uint32_t>(rows, panel) : transpose<uint16_t>(rows, panel);
   }
@@ -139,18 +229,59 @@ void pack_panel(const Kernels& kernels, const Rows& rows, Format format, const f
 
 void decode_rows(const Kernels& kernels, const Rows& rows, float* out) {
   if (!rows.format.bits) return kernels.widen(rows.format.real, rows.weights, size_t(rows.count) * rows.inputs, out);
-  std::vector<uint8_t> panel(PackedMatrix{kPanel, rows.inputs, rows.format}.bytes());
-  pack_panel(kernels, rows, rows.format, nullptr, panel.data());
-  for (int row = 0; row < rows.count; ++row, out += rows.inputs)
-    kernels.gather({panel.data(), rows.inputs, rows.format}, row, out);
+  const size_t inputs = rows.inputs;
+  each_panel(kernels, rows, [&](const Panel& panel, int first, int count) {
+    if (rows.format.coding == Coding::affine) {
+      for (int row = 0; row < count; ++row) kernels.gather(panel, row, out + (first + row) * inputs);
+      return;
+    }
+    alignas(64) float weights[kStretch][kPanel];
+    for (size_t k = 0; k < inputs; ++k) {
+      if (k % kStretch == 0) kernels.expand_stretch(panel, int(k), weights[0]);
+      for (int row = 0; row < count; ++row) out[(first + row) * inputs + k] = weights[k % kStretch][row];
+    }
+  });
 }
 
 void quantize_rows(const Kernels& kernels, const Rows& floats, const float* importance, const Rows& out) {
-  Group group;
-  for (int index = 0; index < floats.inputs / out.format.group; ++index) {
-    fit_group(kernels, floats, index, out.format, importance, group);
-    write_group(group, index, out);
+  if (out.format.coding == Coding::transposed_trellis) return quantize_transposed(kernels, floats, out);
+  if (out.format.coding == Coding::affine) {
+    Group group;
+    for (int index = 0; index < floats.inputs / out.format.group; ++index) {
+      fit_group(kernels, floats, index, out.format, importance, group);
+      write_group(group, index, out);
+    }
+    return;
   }
+  std::vector<float> weights(floats.inputs), even(floats.inputs, 1);
+  if (!importance) importance = even.data();
+  for (int row = 0; row < floats.count; ++row) {
+    decode_rows(kernels, part_of(floats, row, 1), weights.data());
+    const Rows own = part_of(out, row, 1);
+    out.format.coding == Coding::mxfp4
+        ? quantize_mxfp4(weights.data(), importance, own.inputs, own.weights, own.scales)
+        : quantize_trellis(kernels, weights.data(), importance, own.inputs, own.format.bits, own.weights, own.scales);
+  }
+}
+
+Format mlx_format(Format format, Real real) {
+  if (format.coding == Coding::affine || is_microscaled(format.coding)) return format;
+  if (format.coding == Coding::gguf_mxfp4) return format_of(Coding::mxfp4);
+  return {format.group == kRun && !block_type(format.coding)->values ? format.bits : 8, kRun, real};
+}
+
+void convert_rows(const Kernels& kernels, const Rows& rows, const Rows& out) {
+  if (rows.format.coding == Coding::gguf_mxfp4) return reorder_mxfp4(rows, out);
+  if (rows.format.coding == out.format.coding) {
+    std::copy_n(rows.weights, rows.count * weight_row_bytes(rows.inputs, rows.format), out.weights);
+    std::copy_n(rows.scales, rows.count * scale_row_bytes(rows.inputs, rows.format), out.scales);
+    std::copy_n(rows.biases, rows.count * bias_row_bytes(rows.inputs, rows.format), out.biases);
+    return;
+  }
+  each_panel(kernels, rows, [&](const Panel& panel, int row, int count) {
+    for (int first = 0; first < rows.inputs; first += kStretch)
+      (rows.format.group == kRun ? rewrite_stretch : refit_stretch)(kernels, panel, first, part_of(out, row, count));
+  });
 }
 
 }  // namespace mi::cpu

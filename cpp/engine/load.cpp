@@ -102,7 +102,8 @@ class ModelPlan {
     const ops::Backend& backend = loader.backend();
     std::string settings =
         join(spec_.release, ' ', mx::version(), ' ', backend.device_name(), ' ', backend.kernels_name(), ' ',
-             backend.dtype, ' ', spec_.quantize.bits, ' ', spec_.quantize.group, ' ', shape_.usual_positions);
+             backend.dtype, ' ', spec_.quantize.bits, ' ', spec_.quantize.group, ' ',
+             weights::name_of(spec_.quantize.mode), ' ', shape_.usual_positions);
     for (const auto [group, layer] : cache_.slots) {
       const ops::KvShape shape = group < 0 ? ops::KvShape{} : cache_.groups[group];
       settings += join(' ', int(shape.encoding), ':', int(shape.real), ':', shape.bits, ':', shape.group);

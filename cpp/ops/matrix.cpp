@@ -1,10 +1,15 @@
 #include "ops/matrix.h"
 
-#include <cstring>
-
 #include "ops/primitive.h"
 
 namespace mi::ops {
+namespace {
+
+std::optional<mx::array> biases_of(const std::vector<mx::array>& parts) {
+  return parts.size() > 2 ? std::optional(parts[2]) : std::nullopt;
+}
+
+}  // namespace
 
 mx::Dtype dtype_of(Real real) {
   return real == Real::f32 ? mx::float32 : real == Real::f16 ? mx::float16 : mx::bfloat16;
@@ -25,6 +30,10 @@ mx::array quantized_matmul(const mx::array& x, const mx::array& weights, const m
   return mx::matmul(x, mx::swapaxes(floats, -1, -2, s), s);
 }
 
+const char* mode_of(Coding coding) {
+  return coding == Coding::affine ? "affine" : coding == Coding::mxfp8 ? "mxfp8" : cpu::block_type(coding)->name;
+}
+
 mx::array to_device(const Backend& backend, const mx::array& host) {
   const mx::Dtype dtype = real_of(host.dtype()) ? backend.dtype : host.dtype();
   mx::array moved = mx::astype(host, dtype);
@@ -34,16 +43,21 @@ mx::array to_device(const Backend& backend, const mx::array& host) {
   return moved;
 }
 
-Matrix::Matrix(const Backend& backend, int outputs, int inputs, Format stored, int bits, int group)
+Matrix::Matrix(const Backend& backend, int outputs, int inputs, Format stored, int bits, int group, Coding coding)
     : backend_(backend), packed_{outputs, inputs, stored} {
+  if (!bits) return;
   // A GPU computes in the type of the scales, so there they must be that of the activations.
-  if (bits) packed_.format = {bits, group, backend.is_gpu() ? *real_of(backend.dtype) : Real::f16, stored.coarse_span};
+  const Format affine{bits, group, backend.is_gpu() ? *real_of(backend.dtype) : Real::f16, stored.coarse_span};
+  packed_.format = coding == Coding::affine ? affine : cpu::format_of(coding, bits);
 }
+
+Format Matrix::plain_format() const { return cpu::mlx_format(format(), *real_of(backend_.dtype)); }
 
 size_t Matrix::bytes() const {
   if (!backend_.plain) return packed_.bytes();
-  const Format held{format().bits, format().group, *real_of(backend_.dtype)};
-  return outputs() * (cpu::weight_row_bytes(inputs(), held) + 2 * cpu::scale_row_bytes(inputs(), held));
+  Format held = plain_format();
+  held.real = *real_of(backend_.dtype);
+  return outputs() * cpu::row_bytes(inputs(), held);
 }
 
 void Matrix::place(const std::vector<Matrix*>& matrices) {
@@ -62,34 +76,33 @@ void Matrix::place(const std::vector<Matrix*>& matrices) {
 void Matrix::begin_fill() {
   if (!backend_.plain) return;
   backend_.require_memory(2 * bytes(), "Loading a weight", "Dispose of other models, or use a smaller one.");
-  const auto [bits, group, real, coarse_span] = format();
-  if (bits) {
-    arrays_ = {allocate({outputs(), inputs() * bits / 32}, mx::uint32),
-               allocate({outputs(), inputs() / group}, dtype_of(real)),
-               allocate({outputs(), inputs() / group}, dtype_of(real))};
-  } else {
-    arrays_ = {allocate({outputs(), inputs()}, dtype_of(real))};
+  const Format held = plain_format();
+  const auto add = [&](int columns, mx::Dtype dtype) { arrays_.push_back(allocate({outputs(), columns}, dtype)); };
+  held.bits ? add(inputs() / 32 * held.bits, mx::uint32) : add(inputs(), dtype_of(held.real));
+  if (held.coding != Coding::affine) {
+    add(inputs() / held.group, mx::uint8);
+  } else if (held.bits) {
+    for (int part = 0; part < 2; ++part) add(inputs() / held.group, dtype_of(held.real));
   }
   for (mx::array& array : arrays_) array_data_.push_back(array.data<uint8_t>());
+  array_data_.resize(3);
 }
 
 void Matrix::fill(int panel, const cpu::Rows& rows, const float* importance) {
   const cpu::Kernels& kernels = *backend_.host.kernels;
+  if (rows.format.coding != format().coding) {
+    std::vector<uint8_t> buffer;
+    const cpu::Rows coded = cpu::rows_in(buffer, rows.count, inputs(), format());
+    cpu::quantize_rows(kernels, rows, importance, coded);
+    return fill(panel, coded, nullptr);
+  }
   if (!backend_.plain) {
     return cpu::pack_panel(kernels, rows, format(), importance, packed_.data + panel * packed_.panel_bytes());
   }
-  const size_t first = size_t(panel) * cpu::kPanel;
-  const size_t weight_bytes = cpu::weight_row_bytes(inputs(), format());
-  const size_t scale_bytes = cpu::scale_row_bytes(inputs(), format());
-  cpu::Rows out{rows.count, inputs(), format(), array_data_[0] + first * weight_bytes};
-  if (format().bits) {
-    out.scales = array_data_[1] + first * scale_bytes;
-    out.biases = array_data_[2] + first * scale_bytes;
-    if (!rows.format.bits) return cpu::quantize_rows(kernels, rows, importance, out);
-    std::memcpy(out.scales, rows.scales, rows.count * scale_bytes);
-    std::memcpy(out.biases, rows.biases, rows.count * scale_bytes);
-  }
-  std::memcpy(out.weights, rows.weights, rows.count * weight_bytes);
+  const cpu::Rows all{outputs(), inputs(), plain_format(), array_data_[0], array_data_[1], array_data_[2]};
+  const cpu::Rows out = cpu::part_of(all, size_t(panel) * cpu::kPanel, rows.count);
+  format().bits && !rows.format.bits ? cpu::quantize_rows(kernels, rows, importance, out)
+                                     : cpu::convert_rows(kernels, rows, out);
 }
 
 void Matrix::end_fill() {
@@ -99,20 +112,27 @@ void Matrix::end_fill() {
 
 mx::array Matrix::multiply(const mx::array& x) const {
   const auto& w = arrays_;
-  if (!format().bits) return mx::matmul(x, mx::transpose(w[0]));
-  return ops::quantized_matmul(x, w[0], w[1], w[2], true, format().group, format().bits, {});
+  const Format held = plain_format();
+  if (!held.bits) return mx::matmul(x, mx::transpose(w[0]));
+  if (held.coding == Coding::affine) return ops::quantized_matmul(x, w[0], w[1], w[2], true, held.group, held.bits, {});
+  return mx::quantized_matmul(x, w[0], w[1], std::nullopt, true, held.group, held.bits, mode_of(held.coding));
 }
 
 mx::array Matrix::look_up(const mx::array& ids) const {
-  const auto rows = [&](int part) { return mx::take(arrays_[part], ids, 0); };
-  return format().bits ? mx::dequantize(rows(0), rows(1), rows(2), format().group, format().bits) : rows(0);
+  std::vector<mx::array> w;
+  for (const mx::array& part : arrays_) w.push_back(mx::take(part, ids, 0));
+  const Format held = plain_format();
+  if (!held.bits) return w[0];
+  return mx::dequantize(w[0], w[1], biases_of(w), held.group, held.bits, mode_of(held.coding), {}, backend_.dtype);
 }
 
 mx::array Matrix::multiply_blocks(const mx::array& x, const mx::array& blocks, int rows, bool sorted) const {
-  const auto part = [&](int index) { return mx::unflatten(arrays_[index], 0, {-1, rows}); };
-  if (!format().bits) return mx::gather_mm(x, mx::swapaxes(part(0), 1, 2), std::nullopt, blocks, sorted);
-  return mx::gather_qmm(x, part(0), part(1), part(2), std::nullopt, blocks, true, format().group, format().bits,
-                        "affine", std::nullopt, sorted);
+  std::vector<mx::array> w;
+  for (const mx::array& part : arrays_) w.push_back(mx::unflatten(part, 0, {-1, rows}));
+  const Format held = plain_format();
+  if (!held.bits) return mx::gather_mm(x, mx::swapaxes(w[0], 1, 2), std::nullopt, blocks, sorted);
+  return mx::gather_qmm(x, w[0], w[1], biases_of(w), std::nullopt, blocks, true, held.group, held.bits,
+                        mode_of(held.coding), {}, sorted);
 }
 
 }  // namespace mi::ops

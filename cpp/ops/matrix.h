@@ -10,6 +10,7 @@
 
 namespace mi::ops {
 
+using cpu::Coding;
 using cpu::Format;
 using cpu::Real;
 
@@ -20,8 +21,9 @@ std::optional<Real> real_of(mx::Dtype dtype);
 // They are described first, so that a model knows its size before it takes any memory, and filled afterwards.
 class Matrix {
  public:
-  // `stored` is the checkpoint's format. With `bits`, its floats are quantized in groups of `group`.
-  Matrix(const Backend& backend, int outputs, int inputs, Format stored, int bits = 0, int group = 0);
+  // `stored` is the checkpoint's format. With `bits`, its floats are quantized, if affine then in groups of `group`.
+  Matrix(const Backend& backend, int outputs, int inputs, Format stored, int bits = 0, int group = 0,
+         Coding coding = Coding::affine);
 
   // Gives all of a model's matrices their memory. On a CPU it is one block, which huge pages can cover.
   static void place(const std::vector<Matrix*>& matrices);
@@ -29,7 +31,7 @@ class Matrix {
   // Before the first call to `fill`, and after the last.
   void begin_fill();
   void end_fill();
-  // Stores the rows from 32 * `panel` on. Threads may fill different panels at once.
+  // Stores a band of rows, from row 32 * `panel` on. Threads may fill different bands at once.
   void fill(int panel, const cpu::Rows& rows, const float* importance);
 
   int outputs() const { return packed_.outputs; }
@@ -43,10 +45,12 @@ class Matrix {
   mx::array multiply(const mx::array& x) const;
   mx::array look_up(const mx::array& ids) const;
   mx::array multiply_blocks(const mx::array& x, const mx::array& blocks, int rows, bool sorted) const;
-  // For those: the weights, then the scales and biases if it is quantized.
+  // For those: the weights, then any scales and biases, in cpu::mlx_format.
   const std::vector<mx::array>& arrays() const { return arrays_; }
 
  private:
+  Format plain_format() const;
+
   Backend backend_;
   cpu::PackedMatrix packed_;
   std::shared_ptr<Block> memory_;
@@ -58,6 +62,9 @@ class Matrix {
 // results.
 mx::array quantized_matmul(const mx::array& x, const mx::array& weights, const mx::array& scales,
                            const mx::array& biases, bool transpose, int group, int bits, mx::StreamOrDevice s);
+
+// The mode, as MLX names it, of a coding that MLX has.
+const char* mode_of(Coding coding);
 
 // Floats read by the host, in the backend's type and its memory.
 mx::array to_device(const Backend& backend, const mx::array& host);

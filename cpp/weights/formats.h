@@ -12,6 +12,8 @@ namespace mi::weights {
 bool has_matrix(const Tensors& tensors, const std::string& module);
 bool has_float_matrix(const Tensors& tensors, const std::string& module);
 
+bool has_gguf_blocks(const Tensors& tensors);
+
 // `module` is its name in the checkpoint, and `path` ours. `rows` is its shape without the last axis, and has no more
 // elements than an int counts.
 StoredMatrix take_matrix(Tensors& tensors, const StoredPrecisions& precisions, const std::string& module,

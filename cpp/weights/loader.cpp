@@ -8,6 +8,7 @@ namespace mi::weights {
 namespace {
 
 constexpr size_t kSliceBytes = 32 << 20;
+constexpr const char* kLeaveOut = " Leave out the option quantize, or load the unquantized checkpoint.";
 constexpr int kMaxRows = 1 << 25;
 
 // That of the largest float tensor: a weight, or a quantized weight's scales.
@@ -48,13 +49,15 @@ Loader::Loader(const ops::Backend& backend, const Json& config, StoredTensors te
       precisions_(config),
       quantize_(quantize) {
   if (const Precision stored = precisions_.standard(); stored.bits && quantize.bits) {
-    if (quantize.bits != stored.bits || (quantize.group && quantize.group != stored.group)) {
+    if (quantize.bits != stored.bits || quantize.mode != stored.mode ||
+        (quantize.group && quantize.group != stored.group)) {
       throw Error(Code::invalid_argument, "The checkpoint is already quantized, to ", stored.bits,
-                  " bits in groups of ", stored.group,
-                  ". Leave out the option quantize, or load the unquantized checkpoint.");
+                  " bits in groups of ", stored.group, " (", name_of(stored.mode), ").", kLeaveOut);
     }
     quantize_ = {};
   }
+  if (quantize.bits && has_gguf_blocks(tensors_))
+    throw Error(Code::invalid_argument, "The GGUF file is already quantized.", kLeaveOut);
 }
 
 void Loader::find_prefixes(std::string_view embeddings) {
@@ -122,9 +125,9 @@ std::shared_ptr<const ops::Matrix> Loader::place(const std::string& path, Stored
   const int outputs = stored.outputs, inputs = stored.inputs;
   stored.format.coarse_span = usage.coarse_span;
   const Precision target =
-      stored.format.bits || usage.exact ? Precision() : precision_for(quantize_, inputs, usage.sensitive);
+      stored.format.bits || usage.exact ? Precision() : precision_for(quantize_, outputs, inputs, usage.sensitive);
   const auto matrix =
-      std::make_shared<ops::Matrix>(backend_, outputs, inputs, stored.format, target.bits, target.group);
+      std::make_shared<ops::Matrix>(backend_, outputs, inputs, stored.format, target.bits, target.group, target.mode);
   std::vector<Energies> sources;
   for (size_t i = 0; target.bits && i < usage.fed_by.size(); ++i)
     sources.push_back(energies_of(usage.fed_by[i], inputs));
@@ -196,6 +199,12 @@ void Loader::ignore_towers() {
 }
 
 void Loader::refuse_unused() const {
+  const auto coded = [](const Transfer& transfer) { return cpu::is_trellis(transfer.matrix().format().coding); };
+  if (quantize_.mode == ops::Coding::trellis && std::ranges::none_of(transfers_, coded)) {
+    throw Error(Code::unsupported,
+                "A trellis needs matrices with a side that is a multiple of 256, and this model has ",
+                "none. Quantize it in the mode \"affine\".");
+  }
   if (const StoredTensor* unused = tensors_.first_unused()) {
     throw Error(Code::invalid_model, unused->file->path(), " holds the tensor ", unused->name,
                 ", for which the model in config.json has no place.", kMismatch);
@@ -219,9 +228,10 @@ void Loader::allocate() {
 }
 
 bool Loader::read_slice() {
-  const size_t goal = bytes_read_ + kSliceBytes;
-  while (!transfers_.empty() && bytes_read_ < goal) {
-    bytes_read_ += transfers_.front().advance(backend_.host, goal - bytes_read_, digest_);
+  for (size_t spent = 0; !transfers_.empty() && spent < kSliceBytes;) {
+    const size_t moved = transfers_.front().advance(backend_.host, kSliceBytes - spent, digest_);
+    bytes_read_ += moved;
+    spent += moved * transfers_.front().effort();
     if (transfers_.front().done()) transfers_.pop_front();
   }
   return !transfers_.empty();

@@ -55,9 +55,10 @@ class Transposer {
     const size_t inputs = source_.inputs;
     const auto columns = std::make_shared<std::vector<float>>(inputs * rows_);
     std::vector<uint8_t> buffer;
-    std::vector<float> floats(inputs * cpu::kPanel);
-    for (int first = 0; first < rows_; first += cpu::kPanel) {
-      const int count = std::min(cpu::kPanel, rows_ - first);
+    const int band = cpu::band_of(source_.format);
+    std::vector<float> floats(inputs * band);
+    for (int first = 0; first < rows_; first += band) {
+      const int count = std::min(band, rows_ - first);
       cpu::decode_rows(kernels_, source_.rows(block * rows_ + first, count, buffer), floats.data());
       for (size_t k = 0; k < inputs; ++k) {
         for (int row = 0; row < count; ++row) (*columns)[k * rows_ + first + row] = floats[row * inputs + k];
@@ -113,6 +114,9 @@ StoredMatrix StoredMatrix::pick(int count, RowMap source_of) const {
               high = std::max(high, row);
             }
             if (consecutive) return source.read(low, wanted, to);
+            if (cpu::band_of(source.format) > cpu::kPanel)
+              throw Error(Code::unsupported,
+                          "This model reorders the rows of a trellis on axis 0. Convert it on axis 1.");
             std::vector<uint8_t> buffer;
             const cpu::Rows span = source.rows(low, high + 1 - low, buffer);
             for (int i = 0; i < wanted; ++i) {

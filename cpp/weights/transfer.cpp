@@ -14,31 +14,36 @@ Energies Transfer::energies() {
   return energies_;
 }
 
-Digest Transfer::move_panel(const cpu::Kernels& kernels, int panel) const {
-  const int outputs = matrix_->outputs(), first = panel * cpu::kPanel, count = std::min(cpu::kPanel, outputs - first);
+Digest Transfer::move_band(const cpu::Kernels& kernels, int first) const {
+  const int count = std::min(cpu::band_of(matrix_->format()), matrix_->outputs() - first);
   thread_local std::vector<uint8_t> buffer;
   const cpu::Rows rows = stored_.rows(first, count, buffer);
   const float* importance = importance_.empty() ? nullptr : importance_.data();
-  matrix_->fill(panel, rows, importance);
+  matrix_->fill(first / cpu::kPanel, rows, importance);
   if (energies_ && !stored_.format.bits) measure_rows(kernels, rows, importance, energies_->data() + first);
   return Digest().then(buffer.data(), stored_.bytes(count));
 }
 
+size_t Transfer::effort() const {
+  // The search takes about so much longer than any other way to quantize.
+  return !stored_.format.bits && cpu::is_trellis(matrix_->format().coding) ? 128 : 1;
+}
+
 size_t Transfer::advance(const cpu::Context& context, size_t budget, Digest& digest) {
-  const size_t row_bytes = stored_.bytes(1);
-  const int first = next_panel_;
-  const int count =
-      int(std::min<size_t>(matrix_->packed().panels() - first, ceil_div(budget, row_bytes * cpu::kPanel)));
+  const int first = next_row_, band = cpu::band_of(matrix_->format());
+  const size_t affordable = round_up(ceil_div(budget, effort() * stored_.bytes(band)), context.threads);
+  const int count = int(std::min<size_t>(ceil_div(matrix_->outputs() - first, band), affordable));
   if (first == 0) {
     importance_ = importance_of(sources_);
     matrix_->begin_fill();
   }
   std::vector<Digest> digests(count);
-  cpu::parallel_for(context.threads, count, [&](int job) { digests[job] = move_panel(*context.kernels, first + job); });
-  for (const Digest& panel : digests) digest = digest.then(panel);
-  next_panel_ += count;
+  cpu::parallel_for(context.threads, count,
+                    [&](int job) { digests[job] = move_band(*context.kernels, first + job * band); });
+  for (const Digest& own : digests) digest = digest.then(own);
+  next_row_ = std::min(first + count * band, matrix_->outputs());
   if (done()) matrix_->end_fill();
-  return row_bytes * (std::min(next_panel_ * cpu::kPanel, matrix_->outputs()) - first * cpu::kPanel);
+  return stored_.bytes(next_row_ - first);
 }
 
 }  // namespace mi::weights

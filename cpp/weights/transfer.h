@@ -9,8 +9,8 @@
 
 namespace mi::weights {
 
-// Moves one matrix from its file into memory, 32 rows at a time on each thread. Nothing larger than those rows is ever
-// held in its stored form.
+// Moves one matrix from its file into memory, a band of rows at a time on each thread. Nothing larger than those rows
+// is ever held in its stored form.
 class Transfer {
  public:
   // `sources` weight the quantization, and must be complete by the first call of `advance`.
@@ -19,20 +19,22 @@ class Transfer {
   ops::Matrix& matrix() const { return *matrix_; }
   // Of the matrix's rows. They are complete once the transfer is done.
   Energies energies();
-  bool done() const { return next_panel_ == matrix_->packed().panels(); }
+  bool done() const { return next_row_ == matrix_->outputs(); }
+  // How many bytes of a budget each stored byte counts for.
+  size_t effort() const;
 
-  // Moves about `budget` more bytes, and returns how many. They are added to `digest`.
+  // Spends about `budget`, and returns how many bytes it moved. They are added to `digest`.
   size_t advance(const cpu::Context& context, size_t budget, Digest& digest);
 
  private:
-  Digest move_panel(const cpu::Kernels& kernels, int panel) const;
+  Digest move_band(const cpu::Kernels& kernels, int first) const;
 
   std::shared_ptr<ops::Matrix> matrix_;
   StoredMatrix stored_;
   std::vector<Energies> sources_;
   std::vector<float> importance_;
   Energies energies_;
-  int next_panel_ = 0;
+  int next_row_ = 0;
 };
 
 }  // namespace mi::weights

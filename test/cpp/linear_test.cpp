@@ -19,15 +19,6 @@ std::vector<int> depths_for(Format format) {
   return format.bits ? std::vector{format.group, 1024 + format.group} : std::vector{7, 301};
 }
 
-// Multiples of 1/128 that reach 127/128 in every run of 32, so that rounding them to int8 loses nothing. Neighbours
-// differ in sign, or AVX2 would make room for their sum.
-mx::array whole_values(std::mt19937& random, int rows, int depth) {
-  std::vector<float> values(size_t(rows) * depth);
-  for (size_t i = 0; i < values.size(); ++i)
-    values[i] = float(i % depth % 32 == 5 ? 127 : random() % 128) / ((i % depth + i % depth / 6) % 2 ? 128 : -128);
-  return mx::array(values.begin(), {rows, depth}, mx::float32);
-}
-
 // The largest rounding error of the backend's arithmetic, relative to a value: 2^-24, or 2^-8 in bfloat16.
 float roundoff(const ops::Backend& backend) { return backend.dtype == mx::float32 ? 0x1p-24f : 0x1p-8f; }
 
@@ -35,13 +26,6 @@ float roundoff(const ops::Backend& backend) { return backend.dtype == mx::float3
 // weights and the few results are rounded. Either way, outputs of deviation 1 stay under 6.
 float tolerance(const ops::Backend& backend, int depth) {
   return 6 * roundoff(backend) * (backend.dtype == mx::float32 ? 8 * std::sqrt(float(depth)) : 3);
-}
-
-std::vector<float> project(const ops::Backend& backend, const std::shared_ptr<ops::Matrix>& matrix,
-                           const mx::array& x) {
-  backend.activate();
-  const mx::array zeros = mx::zeros({x.shape(0), matrix->outputs()}, backend.dtype);
-  return floats_of(ops::project_add(backend, mx::astype(x, backend.dtype), {matrix}, zeros));
 }
 
 void check_format(Format format) {

@@ -39,9 +39,25 @@ struct StoredMatrix {
 };
 
 // Every weight, by the op that looks up embeddings.
-inline std::vector<float> weights_of(const ops::Backend& backend, const std::shared_ptr<ops::Matrix>& matrix) {
+inline std::vector<float> weights_of(const ops::Backend& backend, const std::shared_ptr<const ops::Matrix>& matrix) {
   backend.activate();
   return floats_of(ops::embed(backend, matrix, mx::arange(double(matrix->outputs()), mx::uint32)));
+}
+
+// Multiples of 1/128 that reach 127/128 in every 16, so that rounding them to int8 loses nothing. Neighbours differ in
+// sign, or AVX2 would make room for their sum.
+inline mx::array whole_values(std::mt19937& random, int rows, int depth) {
+  std::vector<float> values(size_t(rows) * depth);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = float(i % depth % 16 == 5 ? 127 : random() % 128) / ((i % depth + i % depth / 6) % 2 ? 128 : -128);
+  return mx::array(values.begin(), {rows, depth}, mx::float32);
+}
+
+inline std::vector<float> project(const ops::Backend& backend, const std::shared_ptr<ops::Matrix>& matrix,
+                                  const mx::array& x) {
+  backend.activate();
+  const mx::array zeros = mx::zeros({x.shape(0), matrix->outputs()}, backend.dtype);
+  return floats_of(ops::project_add(backend, mx::astype(x, backend.dtype), {matrix}, zeros));
 }
 
 inline std::string describe(ops::Format format) {

@@ -47,7 +47,10 @@ std::shared_ptr<engine::Runner> load_on(const ops::Backend& backend, const fs::p
 double allowed_error(const ops::Backend& backend, const fs::path& folder) {
   bool bfloat16 = false;
   for (const auto& [name, tensor] : weights::open_shards(folder)) bfloat16 |= tensor.dtype == mx::bfloat16;
-  const bool int8 = !backend.plain && weights::read_config(folder).has("quantization");
+  const Json config = weights::read_config(folder);
+  // The twins round a trellis to 8 bits, which costs as much.
+  const bool int8 = backend.plain ? contains(mi::Folder(folder).read_text("config.json"), "trellis")
+                                  : config.has("quantization") || config.has("quantization_config");
   // A GPU rounds at some five times as many places.
   if (backend.is_gpu()) return 8 * std::sqrt(5.0) * (bfloat16 ? 0x1p-9 : 0x1p-12);
   return 8 * (int8 ? 0.006 : 0x1p-12);

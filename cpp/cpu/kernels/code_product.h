@@ -12,11 +12,19 @@ namespace {
 // Codes of up to this many bits take a faster path on AVX2, whose input is encoded differently.
 constexpr int kNarrowBits = 4;
 
-MI_INLINE bool is_paired(Format format) { return Dot<false>::kPaired && format.bits == 8; }
+MI_INLINE bool has_blocks(Format format) { return format.coding < Coding::affine; }
+
+MI_INLINE int centre_of(Format format) {
+  if (has_blocks(format)) return kBlockTypes[int(format.coding)].centre;
+  return format.bits <= kNarrowBits ? kCentre<true> : kCentre<false>;
+}
+
+MI_INLINE bool is_paired(Format format) {
+  return Dot<false>::kPaired && (has_blocks(format) ? centre_of(format) == kCentre<false> : format.bits == 8);
+}
 // 8-bit codes can take that path too, if the values that share a 16-bit sum add up to 255 at most, signs aside.
-MI_INLINE bool is_bounded(Format format) { return is_paired(format) && format.coarse_span; }
-MI_INLINE bool is_narrow(Format format) { return format.bits <= kNarrowBits || is_bounded(format); }
-MI_INLINE int centre_of(Format format) { return format.bits <= kNarrowBits ? kCentre<true> : kCentre<false>; }
+MI_INLINE bool is_bounded(Format format) { return is_paired(format) && format.coarse_span && !has_blocks(format); }
+MI_INLINE bool is_narrow(Format format) { return centre_of(format) < kCentre<false> || is_bounded(format); }
 
 MI_INLINE int span_of(Format format) {
   return lesser(format.group, is_bounded(format) ? format.coarse_span : kMaxSpan);
@@ -76,7 +84,7 @@ MI_INLINE SpanInfo encode_span(const float* x, Format format, uint8_t* steps, si
 }
 
 void encode_codes(const float* x, int depth, Format format, int row, int rows, uint8_t* block) {
-  with_one_of<kMaxSpan, kRun>(span_of(format), [&](auto span) {
+  with_one_of<kMaxSpan, kRun, kRun / 2>(span_of(format), [&](auto span) {
     for (int k = 0; k < depth; k += span.value, block += span_bytes(span.value, rows)) {
       uint8_t* steps = block + 4 * row;
       const SpanInfo info = is_bounded(format)  ? encode_span<span.value, true, true>(x + k, format, steps, 4 * rows)

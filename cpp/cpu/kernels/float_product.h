@@ -63,6 +63,17 @@ void encode_floats(const float* x, int depth, int row, int rows, float* block) {
   }
 }
 
+// Many rows pass by one chunk of float32 weights, from input `first` on, while the bytes at `next` are prefetched.
+void multiply_widened(const uint8_t* weights, size_t first, size_t count, const float* input, size_t depth, int rows,
+                      float* out, const uint8_t* next, size_t next_bytes) {
+  for (int row = 0; row < rows; row += kRowBlock) {
+    prefetch_share(next, next_bytes, row, rows);
+    const int block = lesser(kRowBlock, rows - row);
+    const float* x = input + row * depth + first * block;
+    multiply_float_rows<Real::f32, false>(block, {x, count, weights, int(count), out + row * kPanel, kPanel, true, x});
+  }
+}
+
 void multiply_floats(const Panel& panel, const float* input, int rows, float* out, uint8_t* scratch) {
   const Real real = panel.format.real;
   const size_t depth = panel.depth, input_bytes = kPanel * bytes_of(real);
@@ -75,13 +86,8 @@ void multiply_floats(const Panel& panel, const float* input, int rows, float* ou
       continue;
     }
     widen(real, chunk, count * kPanel, reinterpret_cast<float*>(scratch));
-    for (int row = 0; row < rows; row += kRowBlock) {
-      prefetch_share(chunk + count * input_bytes, kFloatChunk * input_bytes, row, rows);
-      const int block = lesser(kRowBlock, rows - row);
-      const float* x = input + row * depth + k * block;
-      multiply_float_rows<Real::f32, false>(block,
-                                            {x, count, scratch, int(count), out + row * kPanel, kPanel, true, x});
-    }
+    multiply_widened(scratch, k, count, input, depth, rows, out, chunk + count * input_bytes,
+                     kFloatChunk * input_bytes);
   }
 }
 

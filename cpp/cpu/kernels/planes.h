@@ -15,14 +15,16 @@ MI_INLINE size_t header_bytes(Format format) { return size_t(2) * kPanel * bytes
 MI_INLINE size_t group_bytes(Format f) { return header_bytes(f) + size_t(f.group / kRun) * f.bits * kStepBytes; }
 
 // One step of a run, a code in each byte. `Word` is one output or a vector of them.
-template <int Bits, class Word>
+template <int Bits, class Word, int Below = 0>
 MI_INLINE Word read_step(const uint8_t* run, int step) {
   constexpr int width = widest_plane(Bits), per_word = 8 / width;
-  const Word low = load<Word>(run + step / per_word * kStepBytes) >> (step % per_word * width) & byte_mask(width);
+  const Word word = load<Word>(run + step / per_word * kStepBytes);
+  const int shift = step % per_word * width - Below;
+  const Word low = (shift < 0 ? word << -shift : word >> shift) & byte_mask(width) << Below;
   if constexpr (Bits == width) {
     return low;
   } else {
-    return low | read_step<Bits - width, Word>(run + width * kStepBytes, step) << width;
+    return low | read_step<Bits - width, Word, Below + width>(run + width * kStepBytes, step);
   }
 }
 
@@ -67,7 +69,7 @@ Panel unpack(const Panel& panel, uint8_t* out) {
   return unpacked;
 }
 
-void gather(const Panel& panel, int column, float* out) {
+void gather_affine(const Panel& panel, int column, float* out) {
   const Format format = panel.format;
   const size_t width = bytes_of(format.real);
   const auto real_at = [&](const uint8_t* reals, size_t index) {

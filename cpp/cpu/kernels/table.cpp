@@ -1,23 +1,29 @@
 // Compiled once for each instruction set, with MI_KERNELS naming its table.
 
 #include "cpu/kernels/attention.h"
+#include "cpu/kernels/block_product.h"
 #include "cpu/kernels/code_attention.h"
-#include "cpu/kernels/code_product.h"
+#include "cpu/kernels/decoded_product.h"
 #include "cpu/kernels/delta_rule.h"
 #include "cpu/kernels/fit.h"
-#include "cpu/kernels/float_product.h"
+#include "cpu/kernels/viterbi.h"
 
 namespace mi::cpu {
 namespace {
 
-int encoding_of(Format format) { return span_of(format) + 2 * is_paired(format) + is_narrow(format); }
+bool takes_floats(Format format) { return format.bits == 0 || format.coding > Coding::affine; }
+
+int encoding_of(Format format) {
+  return takes_floats(format) ? 0
+                              : 256 * centre_of(format) + span_of(format) + 2 * is_paired(format) + is_narrow(format);
+}
 
 size_t encoded_bytes(int depth, Format format) {
-  return format.bits ? depth / span_of(format) * span_bytes(span_of(format), 1) : depth * sizeof(float);
+  return takes_floats(format) ? depth * sizeof(float) : depth / span_of(format) * span_bytes(span_of(format), 1);
 }
 
 void encode(const float* x, int depth, Format format, int row, int rows, uint8_t* block) {
-  if (format.bits == 0) return encode_floats(x, depth, row, rows, reinterpret_cast<float*>(block));
+  if (takes_floats(format)) return encode_floats(x, depth, row, rows, reinterpret_cast<float*>(block));
   encode_codes(x, depth, format, row, rows, block);
 }
 
@@ -28,12 +34,27 @@ void multiply(const Panel& panel, const void* input, int rows, const float* star
     MI_UNROLL for (int v = 0; v < kPanelVectors; ++v) store(out + row * kPanel + v * kLanes, first[v]);
   }
   if (panel.format.bits == 0) return multiply_floats(panel, static_cast<const float*>(input), rows, out, scratch);
+  if (takes_floats(panel.format)) return multiply_decoded(panel, static_cast<const float*>(input), rows, out, scratch);
+  if (has_blocks(panel.format)) return multiply_blocks(panel, static_cast<const uint8_t*>(input), rows, out, scratch);
   with_bits(panel.format.bits, [&](auto bits) {
     constexpr bool narrow = bits.value <= kNarrowBits, may_be = narrow || (bits.value == 8 && Dot<false>::kPaired);
     (is_narrow(panel.format)
          ? multiply_codes<bits.value, may_be>
          : multiply_codes<bits.value, narrow>)(panel, static_cast<const uint8_t*>(input), rows, out, scratch);
   });
+}
+
+void expand_stretch(const Panel& panel, int first, float* out) {
+  (has_blocks(panel.format) ? expand_blocks : expand_decoded)(panel, first, out);
+}
+
+void gather(const Panel& panel, int column, float* out) {
+  if (panel.format.coding == Coding::affine) return gather_affine(panel, column, out);
+  alignas(64) float weights[kStretch][kPanel];
+  for (int k = 0; k < panel.depth; ++k) {
+    if (k % kStretch == 0) expand_stretch(panel, k, weights[0]);
+    out[k] = weights[k % kStretch][column];
+  }
 }
 
 void store_tile(const float* tile, int rows, int columns, const float* residual, float* out, size_t stride) {
@@ -74,6 +95,9 @@ const Kernels MI_KERNELS = {
     .fit = fit,
     .pack = pack,
     .gather = gather,
+    .unpack_stretch = unpack_stretch,
+    .expand_stretch = expand_stretch,
+    .search_trellis = search_trellis,
 };
 
 }  // namespace mi::cpu

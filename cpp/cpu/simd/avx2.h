@@ -24,45 +24,22 @@ MI_INLINE Ints to_bytes(const Ints* x) {
   return (Ints)_mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
-MI_INLINE __m256i add_pairs(__m256i x) { return _mm256_madd_epi16(x, _mm256_set1_epi16(1)); }
+MI_INLINE Ints from_bytes(const uint8_t* x) { return (Ints)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i*)x)); }
 
-// The sums are added in assembly, or GCC would turn each chain into a tree, which needs more registers than there are.
-template <bool Narrow>
-struct Dot;
-
-// Sums a whole span in 16 bits. The running sum may wrap, but it starts from -8 times the sum of the values, and the
-// final sum of 32 centred products is at most 32 * 8 * 127 = 32512.
-template <>
-struct Dot<true> {
-  static constexpr int kVectors = 2;
-  static MI_INLINE int32_t start(int even, int odd) {
-    return static_cast<int32_t>(uint32_t(-odd) << 16 | uint16_t(-even));
-  }
-  static MI_INLINE Words prepare(Words codes) { return codes; }
-  static MI_INLINE Ints add(Ints sum, Words codes, Ints values) {
-    const __m256i pairs = _mm256_maddubs_epi16((__m256i)codes, (__m256i)values);
-    asm volatile("vpaddw %2, %1, %0" : "=x"(sum) : "x"(sum), "x"(pairs));
-    return sum;
-  }
-  static MI_INLINE Ints finish(Ints sum) { return (Ints)add_pairs((__m256i)sum); }
-};
-
-MI_INLINE Ints add_products(Ints sum, Words small, Ints values) {
-  const __m256i products = add_pairs(_mm256_maddubs_epi16((__m256i)small, (__m256i)values));
-  asm volatile("vpaddd %2, %1, %0" : "=x"(sum) : "x"(sum), "x"(products));
-  return sum;
+MI_INLINE Words look_up_bytes(const uint8_t* table, Words indices) {
+  return (Words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), (__m256i)indices);
 }
 
-// Two neighbouring products are added in 16 bits, which saturate. They cannot if the two values add up to 128 at most.
-template <>
-struct Dot<false> {
-  static constexpr int kVectors = 1;
-  static constexpr bool kPaired = true;
-  static MI_INLINE int32_t start(int even, int odd) { return -(even + odd); }
-  static MI_INLINE Words prepare(Words codes) { return codes; }
-  static MI_INLINE Ints add(Ints sum, Words codes, Ints values) { return add_products(sum, codes, values); }
-  static MI_INLINE Ints finish(Ints sum) { return sum; }
-};
+MI_INLINE Halves from_signed_bytes(const uint8_t* x) {
+  return (Halves)_mm_cvtepi8_epi16(_mm_loadl_epi64((const __m128i*)x));
+}
+
+MI_INLINE Ints multiply_pairs(Words small, Ints values) {
+  return (Ints)_mm256_maddubs_epi16((__m256i)small, (__m256i)values);
+}
+MI_INLINE Ints add_pairs(Ints x) { return (Ints)_mm256_madd_epi16((__m256i)x, _mm256_set1_epi16(1)); }
 
 }  // namespace
 }  // namespace mi::cpu
+
+#include "cpu/simd/pairs.h"

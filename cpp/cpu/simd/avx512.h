@@ -26,6 +26,19 @@ MI_INLINE Ints to_bytes(const Ints* x) {
   return load<Ints>(parts);
 }
 
+MI_INLINE Ints from_bytes(const uint8_t* x) { return (Ints)_mm512_maskz_cvtepu8_epi32(kAll, load<__m128i>(x)); }
+MI_INLINE Halves from_signed_bytes(const uint8_t* x) { return (Halves)_mm256_cvtepi8_epi16(load<__m128i>(x)); }
+
+MI_INLINE Words look_up_bytes(const uint8_t* table, Words indices) {
+  return (Words)_mm512_shuffle_epi8(_mm512_maskz_broadcast_i32x4(kAll, load<__m128i>(table)), (__m512i)indices);
+}
+
+#ifndef __AVX512VNNI__
+MI_INLINE Ints multiply_pairs(Words small, Ints values) {
+  return (Ints)_mm512_maddubs_epi16((__m512i)small, (__m512i)values);
+}
+MI_INLINE Ints add_pairs(Ints x) { return (Ints)_mm512_madd_epi16((__m512i)x, _mm512_set1_epi16(1)); }
+#else
 template <bool Narrow>
 struct Dot {
   static constexpr int kVectors = 2;
@@ -41,6 +54,12 @@ struct Dot {
 };
 
 MI_INLINE Ints add_products(Ints sum, Words small, Ints values) { return Dot<false>::add(sum, small, values); }
+MI_INLINE Ints sum_bytes(Words x) { return add_products(Ints{}, x, splat(0x01010101)); }
+#endif
 
 }  // namespace
 }  // namespace mi::cpu
+
+#ifndef __AVX512VNNI__
+#include "cpu/simd/pairs.h"
+#endif

@@ -25,6 +25,19 @@ MI_INLINE Ints to_bytes(const Ints* x) {
   return (Ints)vuzp1q_s8(low, high);
 }
 
+MI_INLINE Ints from_bytes(const uint8_t* x) {
+  return (Ints)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(x)))));
+}
+MI_INLINE Halves from_signed_bytes(const uint8_t* x) {
+  return (Halves)vget_low_s16(vmovl_s8(vcreate_s8(load<uint32_t>(x))));
+}
+
+MI_INLINE Words look_up_bytes(const uint8_t* table, Words indices) {
+  return (Words)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)indices);
+}
+
+MI_INLINE Ints sum_bytes(Words x) { return (Ints)vpaddlq_u16(vpaddlq_u8((uint8x16_t)x)); }
+
 // sdot takes signed codes. Narrow ones are valid as they are; wide ones are centred by flipping the top bit.
 template <bool Narrow>
 struct Dot {

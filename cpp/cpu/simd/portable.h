@@ -39,6 +39,24 @@ MI_INLINE Ints to_bytes(const Ints* x) {
   return load<Ints>(bytes);
 }
 
+MI_INLINE Ints from_bytes(const uint8_t* x) { return Ints{x[0], x[1], x[2], x[3]}; }
+
+MI_INLINE Halves from_signed_bytes(const uint8_t* x) {
+  return __builtin_convertvector((from_bytes(x) ^ 0x80) - 0x80, Halves);
+}
+
+MI_INLINE Words look_up_bytes(const uint8_t* table, Words indices) {
+  uint8_t bytes[sizeof indices];
+  store(bytes, indices);
+  for (uint8_t& byte : bytes) byte = table[byte];
+  return load<Words>(bytes);
+}
+
+MI_INLINE Ints sum_bytes(Words x) {
+  const Words pairs = (x & 0x00FF00FF) + (x >> 8 & 0x00FF00FF);
+  return (Ints)((pairs & 0xFFFF) + (pairs >> 16));
+}
+
 // Multiplies in 16 bits, where one product of a byte by a signed byte fits.
 template <bool Narrow>
 struct Dot {

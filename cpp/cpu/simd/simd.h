@@ -1,16 +1,18 @@
 #pragma once
 
 // The vocabulary of the kernels. Arithmetic comes from the compiler's vector types; the header of each instruction set
-// adds fma, float16 conversion, rounding, a lookup among eight floats, and the integer dot product:
+// adds fma, conversions, rounding, lookups among eight floats and among 16 bytes, and the integer dot product:
 //
 //   Dot<Narrow>::kVectors         vectors of outputs to hold for a full block of rows
 //   Dot<Narrow>::start(even, odd) SpanInfo::start, from the sums of bytes 0-1 and of bytes 2-3 of a span's steps,
 //                                 each times the centre of the codes
 //   Dot<Narrow>::prepare(codes)   one step of unsigned codes, made ready for several rows
 //   Dot<Narrow>::add(sum, prepared, values)
+//   Dot<Narrow>::multiply(prepared, values)  the same from zero, if that takes fewer instructions
 //   Dot<Narrow>::finish(sum)      the sum of (code - centre) * value over a span
 //   Dot<false>::kPaired           whether, for 8-bit codes, bytes 0-1 and bytes 2-3 of the values must each sum to ±128
-//   at most add_products(sum, small, values)  adds the products of four bytes from 0 to 127 with four signed ones
+//                                 at most
+//   add_products(sum, small, values)  adds the products of four bytes from 0 to 127 with four signed ones
 //
 // Everything is in an unnamed namespace, since each instruction set compiles its own copy.
 
@@ -19,7 +21,7 @@
 
 #include "cpu/kernels.h"
 
-#if defined(MI_SIMD_AVX512)
+#if defined(MI_SIMD_AVX512) || defined(MI_SIMD_AVX512BW)
 #define MI_VECTOR_BYTES 64
 #elif defined(MI_SIMD_AVX2)
 #define MI_VECTOR_BYTES 32
@@ -63,7 +65,7 @@ MI_INLINE Ints splat(int32_t value) { return value - Ints{}; }
 }  // namespace
 }  // namespace mi::cpu
 
-#if defined(MI_SIMD_AVX512)
+#if MI_VECTOR_BYTES == 64
 #include "cpu/simd/avx512.h"
 #elif defined(MI_SIMD_AVX2)
 #include "cpu/simd/avx2.h"
