@@ -1,6 +1,7 @@
 #include "binding/exports.h"
 #include "binding/loading.h"
 #include "engine/adapters.h"
+#include "engine/convert.h"
 #include "engine/load.h"
 #include "engine/system.h"
 #include "engine/thread.h"
@@ -52,6 +53,20 @@ Napi::Value from_estimate(Napi::Env env, const engine::Estimate& estimate) {
   return object;
 }
 
+Napi::Value from_experts(Napi::Env env, const weights::ExpertStats& stats) {
+  auto object = Napi::Object::New(env);
+  object["hits"] = double(stats.hits);
+  object["misses"] = double(stats.misses);
+  object["residentBytes"] = double(stats.resident_bytes);
+  object["bytesRead"] = double(stats.bytes_read);
+  return object;
+}
+
+std::pair<int, int> to_pin(Napi::Value value) {
+  const std::vector<int> pair = list(value, [](Napi::Value index) { return number<int>(index); });
+  return {pair.at(0), pair.at(1)};
+}
+
 engine::LoadSpec to_load_spec(Napi::Object spec) {
   return {to_weights_spec(spec),
           number<int>(spec["contextLength"]),
@@ -59,7 +74,8 @@ engine::LoadSpec to_load_spec(Napi::Object spec) {
           {text(spec["kvEncoding"]), text(spec["kvLayout"])},
           {spec.Get("sharePrefixes").ToBoolean(), size_t(number<int64_t>(spec["prefixBytes"])), text(spec["prefixDir"]),
            number<size_t>(spec["prefixDiskBytes"])},
-          text(spec["release"])};
+          text(spec["release"]),
+          {number<size_t>(spec["expertBytes"]), list(spec["pinnedExperts"], to_pin), text(spec["expertDir"])}};
 }
 
 }  // namespace
@@ -72,6 +88,14 @@ void define_models(Napi::Object exports) {
   });
 
   define_disposal<engine::Runner>(exports, "disposeModel");
+
+  define(exports, "convert", [](Info info) {
+    const auto from_json = [](Napi::Env env, const std::string& json) -> Napi::Value {
+      return Napi::String::New(env, json);
+    };
+    engine::convert_model(to_weights_spec(info[2].ToObject()), text(info[3]),
+                          reporter(info, from_load_progress, +from_json));
+  });
 
   define(exports, "loadAdapter", [](Info info) {
     engine::load_adapter(unwrap<engine::Runner>(info[2]), text(info[3]), reporter(info, to_undefined, from_adapter));
@@ -86,11 +110,13 @@ void define_models(Napi::Object exports) {
   });
 
   define(exports, "stats", [](Info info) {
-    const engine::RunnerStats stats = unwrap<engine::Runner>(info[0])->stats();
+    const auto runner = unwrap<engine::Runner>(info[0]);
+    const engine::RunnerStats stats = runner->stats();
     auto object = Napi::Object::New(info.Env());
     object["activeRequests"] = double(stats.active_requests);
     object["memoryBytes"] = double(stats.memory_bytes);
     object["prefixCacheBytes"] = double(stats.prefix_bytes);
+    if (const auto& experts = runner->setup().experts) object["experts"] = from_experts(info.Env(), *experts);
     return object;
   });
 

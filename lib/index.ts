@@ -1,5 +1,6 @@
 export type { DType } from "./addon.js";
 export type { Audio, LiveAudio, Media, Samples } from "./audio/index.js";
+export { type ConvertOptions, convert } from "./convert.js";
 export { type ErrorCode, InferenceError } from "./errors.js";
 export type { Schema } from "./grammar/index.js";
 export {
@@ -13,8 +14,7 @@ export {
   type Source,
 } from "./hub/index.js";
 export type { Adapter } from "./model/adapter.js";
-export type { KvCacheOptions, PrefixCacheOptions } from "./model/cache-options.js";
-export type { ModelStats } from "./model/calls.js";
+export type { ExpertOptions, KvCacheOptions, PrefixCacheOptions } from "./model/cache-options.js";
 export type { Chat, ChatOptions } from "./model/chat.js";
 export type { Curve } from "./model/curve.js";
 export type { BeamOptions } from "./model/decoding-options.js";
@@ -22,7 +22,7 @@ export { type Estimate, estimate } from "./model/estimate.js";
 export type { GenerateOptions } from "./model/generate-options.js";
 export { loadModel } from "./model/load.js";
 export type { LoadOptions, ModelOptions, Quantize } from "./model/load-options.js";
-export type { Model, ModelInfo } from "./model/model.js";
+export type { ExpertStats, Model, ModelInfo, ModelStats } from "./model/model.js";
 export type { TokenizeOptions } from "./model/prompt-options.js";
 export type { Logprob, Reply, ReplyEvent } from "./model/reply.js";
 export type { Resource } from "./model/resource.js";

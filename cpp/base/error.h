@@ -42,6 +42,9 @@ class Error : public std::runtime_error {
   // The exception being handled, whoever threw it.
   static Error current();
 
+  // Of an exception on one of MLX's threads, MLX passes on only the text. From this one's, `current` restores the code.
+  std::runtime_error relayed() const;
+
   Code code() const { return code_; }
 
  private:

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <random>
 #include <system_error>
 
@@ -20,6 +21,15 @@ namespace {
 constexpr size_t kMaxTransfer = 1 << 30;
 
 std::string last_error() { return std::generic_category().message(errno); }
+
+std::string stamp_of(const struct stat& status) {
+#ifdef __APPLE__
+  const timespec time = status.st_mtimespec;
+#else
+  const timespec time = status.st_mtim;
+#endif
+  return std::to_string(status.st_size) + ' ' + std::to_string(time.tv_sec) + ' ' + std::to_string(time.tv_nsec);
+}
 
 }  // namespace
 
@@ -36,6 +46,16 @@ File::File(std::string path)
     throw Error(Code::io_failed, "Cannot read ", path_, ": it is not a regular file.");
   }
   size_ = status.st_size;
+  stamp_ = stamp_of(status);
+}
+
+void File::watch() const {
+  if (descriptor_ < 0 || watched_.exchange(true)) return;
+#ifdef __APPLE__
+  fcntl(descriptor_, F_RDAHEAD, 0);
+#else
+  posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
+#endif
 }
 
 File::~File() {
@@ -55,6 +75,8 @@ void File::read(size_t offset, size_t bytes, void* to) const {
     if (got <= 0) throw Error(Code::io_failed, "Cannot read ", path_, ": ", got ? last_error() : "it has shrunk", ".");
     done += got;
   }
+  if (struct stat status; watched_ && (fstat(descriptor_, &status) != 0 || stamp_of(status) != stamp_))
+    throw Error(Code::io_failed, path_, " has changed since the model was loaded. Load the model again.");
 }
 
 std::string File::read_text(size_t offset, size_t bytes) const {
@@ -78,10 +100,21 @@ NewFile::~NewFile() {
 
 void NewFile::fail() const { throw Error(Code::io_failed, "Cannot write ", path_, ": ", last_error(), "."); }
 
-void NewFile::write(const void* data, size_t bytes) {
+void NewFile::remove_abandoned(const std::string& path) {
+  namespace fs = std::filesystem;
+  const auto long_ago = fs::file_time_type::clock::now() - std::chrono::minutes(10);
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(fs::path(path).parent_path(), ignored)) {
+    const std::string name = entry.path();
+    if (name.starts_with(path + '.') && name.ends_with(".partial") && entry.last_write_time(ignored) < long_ago)
+      fs::remove(name, ignored);
+  }
+}
+
+void NewFile::write_at(size_t offset, const void* data, size_t bytes) const {
   for (size_t done = 0; done < bytes;) {
     const ssize_t put =
-        ::write(descriptor_, static_cast<const char*>(data) + done, std::min(bytes - done, kMaxTransfer));
+        pwrite(descriptor_, static_cast<const char*>(data) + done, std::min(bytes - done, kMaxTransfer), offset + done);
     if (put < 0 && errno != EINTR) fail();
     done += std::max<ssize_t>(put, 0);
   }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <string>
+#include <utility>
 
 namespace mi {
 
@@ -20,7 +22,11 @@ class File {
 
   const std::string& path() const { return path_; }
   size_t size() const { return size_; }
+  // Its size and the time of its last change, when it was opened.
+  const std::string& stamp() const { return stamp_; }
 
+  // From now on it is read at random places, and a read fails if the file has been written to since it was opened.
+  void watch() const;
   void read(size_t offset, size_t bytes, void* to) const;
   std::string read_text(size_t offset, size_t bytes) const;
 
@@ -28,7 +34,8 @@ class File {
   std::string path_;
   int descriptor_;
   size_t size_;
-  std::string head_;
+  std::string head_, stamp_;
+  mutable std::atomic<bool> watched_ = false;
 };
 
 // Appears under its name, whole, on `commit`. Until then it has a temporary name, and is removed if dropped.
@@ -43,7 +50,12 @@ class NewFile {
   NewFile& operator=(const NewFile&) = delete;
   ~NewFile();
 
-  void write(const void* data, size_t bytes);
+  // Removes what killed processes left while making this file.
+  static void remove_abandoned(const std::string& path);
+
+  void write(const void* data, size_t bytes) { write_at(std::exchange(end_, end_ + bytes), data, bytes); }
+  // From any thread. It does not move the place of the next `write`.
+  void write_at(size_t offset, const void* data, size_t bytes) const;
   void commit(Durability durability = Durability::full);
 
  private:
@@ -51,6 +63,7 @@ class NewFile {
 
   std::string path_, temporary_;
   int descriptor_;
+  size_t end_ = 0;
 };
 
 }  // namespace mi

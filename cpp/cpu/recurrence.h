@@ -8,7 +8,7 @@
 namespace mi::cpu {
 
 // One sequence's `count` rows of the batch from row `first`, and a layer's state on either side of them.
-struct Stretch {
+struct Passage {
   int first, count;
   const float* before;  // Null at the start of a sequence.
   float* after;
@@ -22,7 +22,7 @@ struct ShortConvolution {
   Activation activation;
 };
 
-void run_convolution(const Context& context, const ShortConvolution& layer, std::span<const Stretch> stretches,
+void run_convolution(const Context& context, const ShortConvolution& layer, std::span<const Passage> passages,
                      const float* x, float* out);
 
 struct DeltaShape {
@@ -49,6 +49,6 @@ struct DeltaRule {
 // Added to the squared length of a query or key before it is scaled to 1.
 constexpr float kLengthEps = 1e-6f;
 
-void run_delta_rule(const Context& context, const DeltaRule& rule, std::span<const Stretch> stretches);
+void run_delta_rule(const Context& context, const DeltaRule& rule, std::span<const Passage> passages);
 
 }  // namespace mi::cpu

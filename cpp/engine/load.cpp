@@ -10,6 +10,13 @@ namespace {
 constexpr size_t kPrefixShare = 8;
 // Of a reply's time, the share that goes to reading weights.
 constexpr double kProductShare = 0.8;
+// A context that leaves room for most uses, in advice on memory.
+constexpr int kModestContext = 4096;
+
+ops::Backend for_spec(ops::Backend backend, const LoadSpec& spec) {
+  backend.reads_weights = spec.experts.cache_bytes > 0;
+  return backend;
+}
 
 class ModelPlan {
   // Before the loader, so that a family that is not supported is reported before any fault in its weights.
@@ -18,8 +25,9 @@ class ModelPlan {
  public:
   ModelPlan(const ops::Backend& backend, const Json& config, const LoadSpec& spec)
       : build_(models::find_family(config["model_type"].string())),
-        loader(backend, config, weights::open_shards(spec.folder), spec.quantize),
+        loader(for_spec(backend, spec), config, weights::open_shards(spec.folder), spec.quantize),
         spec_(spec),
+        streaming_(spec.experts.cache_bytes ? std::make_unique<weights::Streaming>(loader, spec.experts) : nullptr),
         model_type_(config["model_type"].string()),
         model_(build_({config, loader, spec.context_length})),
         shape_(model_->shape()),
@@ -30,31 +38,31 @@ class ModelPlan {
       throw Error(Code::invalid_argument, "contextLength is ", spec.context_length, ", but this model is made for ",
                   shape_.max_positions, " tokens at most. Ask for that many or fewer.");
     }
+    if (streaming_) streaming_->plan();
     sizes_ = measure();
   }
 
   Estimate estimate() const {
     Estimate estimate = sizes_;
     const ops::Backend& backend = loader.backend();
-    if (backend.plain || backend.free_bytes() < 2 * cpu::kBandwidthProbeBytes) return estimate;
-    const double weights = double(loader.weight_bytes() - shape_.idle_bytes);
+    if (backend.plain || !holds_all() || backend.free_bytes() < 2 * cpu::kBandwidthProbeBytes) return estimate;
+    const double weights = double(dense_bytes() + loader.tally().expert_bytes - shape_.idle_bytes);
     estimate.tokens_per_second = kProductShare * cpu::measure_bandwidth(backend.host, loader.main_format()) / weights;
     return estimate;
   }
 
   void allocate() {
     if (!sizes_.fits) {
-      const int longest = sizes_.max_context_length;
       throw Error(
           Code::out_of_memory, "This model needs ", ops::megabytes(sizes_.weight_bytes), " for its weights, ",
           ops::megabytes(sizes_.work_bytes), " to work in and ", ops::megabytes(sizes_.cache_bytes),
           " for a contextLength of ", sizes_.context_length, ", but only ", ops::megabytes(sizes_.limit_bytes),
-          " can be used. ",
-          longest ? join("Ask for a contextLength of ", longest, " or less") : "Pass quantize: 4, use a smaller model",
+          " can be used. ", way_out(),
           sizes_.limit_bytes == spec_.memory_limit ? ", or raise memoryLimit." : ", or dispose of other models.");
     }
     if (!spec_.prefixes.folder.empty())
       files_ = std::make_shared<cache::PageFiles>(spec_.prefixes.folder, spec_.prefixes.max_disk_bytes);
+    if (streaming_) streaming_->prepare(Digest().then(spec_.folder.path()).then(precision()), settings());
     loader.allocate();
     cache_.budget = ops::Budget::open(loader.backend(), spec_.memory_limit, sizes_.weight_bytes, sizes_.work_bytes);
   }
@@ -63,9 +71,15 @@ class ModelPlan {
     const ops::Backend& backend = loader.backend();
     PrefixOptions prefixes = spec_.prefixes;
     if (prefixes.max_bytes == LoadSpec::kDefaultBytes) prefixes.max_bytes = backend.memory_bytes() / kPrefixShare;
-    const RunnerSetup setup{
-        std::make_shared<ops::KvPlan>(cache_),           spec_.limits,          prefixes,        files_,
-        {model_type_, shape_.vocab_size, fingerprint()}, sizes_.context_length, loader.targets()};
+    const RunnerSetup setup{std::make_shared<ops::KvPlan>(cache_),
+                            spec_.limits,
+                            prefixes,
+                            files_,
+                            {model_type_, shape_.vocab_size, fingerprint()},
+                            sizes_.context_length,
+                            loader.targets(),
+                            streaming_ ? streaming_->finish() : nullptr,
+                            holds_all()};
     return {make_owned<Runner>(std::move(model_), setup),
             model_type_,
             backend.device_name(),
@@ -77,16 +91,34 @@ class ModelPlan {
   weights::Loader loader;
 
  private:
-  size_t work_bytes() const {
-    const ops::Backend& backend = loader.backend();
+  bool holds_all() const { return !streaming_ || streaming_->holds_all(); }
+  size_t dense_bytes() const { return loader.weight_bytes() - (streaming_ ? 0 : loader.tally().expert_bytes); }
+
+  std::string way_out() const {
+    const int context = spec_.context_length ? spec_.context_length : std::min(kModestContext, shape_.max_positions);
+    ops::Backend streamed = loader.backend();
+    streamed.reads_weights = true;
+    const size_t rest = dense_bytes() + work_bytes(streamed) + cache_.bytes_for(context);
+    if (const size_t least = loader.tally().chosen_bytes; least && rest + least <= sizes_.limit_bytes) {
+      const size_t room = sizes_.limit_bytes - rest;
+      return join("Pass experts: { cacheBytes: ", std::max(least, room - room % 1'000'000),
+                  " } or less to keep only some of its experts in memory");
+    }
+    if (sizes_.max_context_length) return join("Ask for a contextLength of ", sizes_.max_context_length, " or less");
+    return "Pass quantize: 4, use a smaller model";
+  }
+
+  size_t work_bytes(const ops::Backend& backend) const {
     // A layer's activations, as many again that MLX has allocated ahead or kept, and a few copies of each row's logits.
     return 2 * backend.max_step_tokens() * shape_.values_per_token * mx::size_of(backend.dtype) +
            3 * spec_.limits.max_concurrency * shape_.vocab_size * sizeof(float);
   }
 
   Estimate measure() const {
-    const size_t weights = loader.weight_bytes(), limit = ops::Budget::ceiling(loader.backend(), spec_.memory_limit);
-    const auto fits = [&](int context) { return weights + work_bytes() + cache_.bytes_for(context) <= limit; };
+    const size_t weights = loader.weight_bytes() + (streaming_ ? streaming_->cache_bytes() : 0);
+    const size_t work = work_bytes(loader.backend()),
+                 limit = ops::Budget::ceiling(loader.backend(), spec_.memory_limit);
+    const auto fits = [&](int context) { return weights + work + cache_.bytes_for(context) <= limit; };
     int longest = 0;
     for (int bit = 1 << 29; bit; bit /= 2) {
       if (longest + bit <= shape_.max_positions && fits(longest + bit)) longest += bit;
@@ -94,24 +126,36 @@ class ModelPlan {
     const int context = spec_.context_length ? spec_.context_length
                         : longest ? std::min(longest, shape_.usual_positions ? shape_.usual_positions : longest)
                                   : std::min(cpu::kPage, shape_.max_positions);
-    return {fits(context), weights, work_bytes(), cache_.bytes_for(context), cache_.page_bytes() / cpu::kPage,
+    return {fits(context), weights, work,   cache_.bytes_for(context), cache_.page_bytes() / cpu::kPage,
             limit,         context, longest};
   }
 
-  Digest fingerprint() const {
+  std::string precision() const {
+    const weights::Precision& wanted = spec_.quantize;
+    return join(loader.backend().device_name(), ' ', wanted.bits, ' ', wanted.group, ' ',
+                weights::name_of(wanted.mode));
+  }
+
+  // All that decides the weights in memory, beside the stored ones.
+  Digest settings() const {
     const ops::Backend& backend = loader.backend();
-    std::string settings =
-        join(spec_.release, ' ', mx::version(), ' ', backend.device_name(), ' ', backend.kernels_name(), ' ',
-             backend.dtype, ' ', spec_.quantize.bits, ' ', spec_.quantize.group, ' ',
-             weights::name_of(spec_.quantize.mode), ' ', shape_.usual_positions);
+    return Digest()
+        .then(spec_.folder.read_text("config.json"))
+        .then(
+            join(spec_.release, ' ', mx::version(), ' ', backend.kernels_name(), ' ', backend.dtype, ' ', precision()));
+  }
+
+  Digest fingerprint() const {
+    std::string cache = join(shape_.usual_positions);
     for (const auto [group, layer] : cache_.slots) {
       const ops::KvShape shape = group < 0 ? ops::KvShape{} : cache_.groups[group];
-      settings += join(' ', int(shape.encoding), ':', int(shape.real), ':', shape.bits, ':', shape.group);
+      cache += join(' ', int(shape.encoding), ':', int(shape.real), ':', shape.bits, ':', shape.group);
     }
-    return loader.digest().then(spec_.folder.read_text("config.json")).then(settings);
+    return loader.digest().then(streaming_ ? streaming_->digest() : Digest()).then(settings()).then(cache);
   }
 
   LoadSpec spec_;
+  std::unique_ptr<weights::Streaming> streaming_;
   std::string model_type_;
   std::unique_ptr<models::LanguageModel> model_;
   models::ModelShape shape_;

@@ -3,6 +3,7 @@
 #include "cache/options.h"
 #include "engine/runner.h"
 #include "engine/weights_load.h"
+#include "weights/streaming.h"
 
 namespace mi::engine {
 
@@ -15,6 +16,7 @@ struct LoadSpec : WeightsSpec {
   PrefixOptions prefixes = {};
   // Caches on disk are used only by the release that wrote them.
   std::string release = "";
+  weights::ExpertOptions experts = {};
 
   static constexpr size_t kDefaultBytes = -1;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 
 #include "cache/options.h"
 #include "engine/thread.h"
@@ -171,8 +172,9 @@ void Runner::run_step() {
     demands.push_back(
         {is_ready(*row, wide_turn_) ? row->step_limit() : 0, request.decoding(), shape.work_per_token + attention});
   }
-  const std::vector<int> granted = plan_step(demands, {backend.max_step_tokens(), pacer_.work()},
-                                             [&](int tokens) { return backend.chunk_size(tokens); });
+  const std::vector<int> granted =
+      plan_step(demands, {backend.max_step_tokens(), setup_.paced ? pacer_.work() : INFINITY},
+                [&](int tokens) { return backend.chunk_size(tokens); });
   Step step;
   double work = 0;
   bool prefills = false;

@@ -6,6 +6,7 @@
 #include "engine/prefixes.h"
 #include "engine/scheduler.h"
 #include "engine/step.h"
+#include "weights/expert_store.h"
 
 namespace mi::engine {
 
@@ -21,6 +22,9 @@ struct RunnerSetup {
   cache::ModelIdentity identity = {};
   int context_length = 0;
   weights::Targets targets = {};
+  std::shared_ptr<const weights::ExpertStats> experts = nullptr;
+  // Whether steps are kept short. If each has to read the experts from disk, shorter ones are hardly sooner over.
+  bool paced = true;
 };
 
 struct RunnerStats {

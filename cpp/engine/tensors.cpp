@@ -1,7 +1,7 @@
 #include "engine/tensors.h"
 
 #include "engine/thread.h"
-#include "weights/safetensors.h"
+#include "weights/tensor_writer.h"
 
 namespace mi::engine {
 namespace {

@@ -57,13 +57,12 @@ class LatentAttention {
   // mlx-lm stores the two apart, and transformers as the one matrix that makes each head's keys and values.
   void load_heads(weights::Loader& loader) {
     const LatentConfig& c = config_;
-    const auto place = [&](const char* name, const weights::StoredMatrix& stack, int outputs) {
-      return ops::Stack{loader.place(path_ + name, stack.padded(outputs), {.sensitive = true}), outputs};
+    const auto place = [&](const char* name, const weights::StoredMatrix& stack) {
+      return loader.stack(path_ + name, stack, c.heads, {.sensitive = true});
     };
     if (loader.has_matrix(path_ + "embed_q")) {
-      to_latent_ = place("embed_q", loader.stored(path_ + "embed_q", {c.heads, c.rank}, c.plain_dim), c.rank);
-      to_values_ =
-          place("unembed_out", loader.stored(path_ + "unembed_out", {c.heads, c.value_dim}, c.rank), c.value_dim);
+      to_latent_ = place("embed_q", loader.stored(path_ + "embed_q", {c.heads, c.rank}, c.plain_dim));
+      to_values_ = place("unembed_out", loader.stored(path_ + "unembed_out", {c.heads, c.value_dim}, c.rank));
       return;
     }
     const int head = c.plain_dim + c.value_dim;
@@ -71,8 +70,8 @@ class LatentAttention {
     const auto part = [&](int first, int size) {
       return both.pick(c.heads * size, weights::rows_in_runs(first, size, head));
     };
-    to_latent_ = place("embed_q", part(0, c.plain_dim).transposed(*loader.backend().host.kernels, c.plain_dim), c.rank);
-    to_values_ = place("unembed_out", part(c.plain_dim, c.value_dim), c.value_dim);
+    to_latent_ = place("embed_q", part(0, c.plain_dim).transposed(*loader.backend().host.kernels, c.plain_dim));
+    to_values_ = place("unembed_out", part(c.plain_dim, c.value_dim));
   }
 
   void load_indexer(const Site& site, const Input& input) {

@@ -7,9 +7,9 @@ namespace {
 
 using weights::StoredMatrix;
 
-// Each is a stack of one matrix for each expert.
+// Gate, up and down, each with one matrix for each expert.
 struct StoredExperts {
-  StoredMatrix gate, up, down;
+  std::array<StoredMatrix, 3> stacks;
   std::vector<mx::array> biases = {};
 };
 
@@ -30,8 +30,8 @@ class ExpertReader {
     if (loader_.has_matrix(path_ + "input_linear")) return fused("input_linear", "output_linear");
     if (loader_.has_matrix(path_ + "experts.gate_up_proj"))
       return mlp_.bias ? interleaved() : fused("experts.gate_up_proj", "experts.down_proj");
-    return {joined(mlp_.names.gate, inner_, hidden_), joined(mlp_.names.up, inner_, hidden_),
-            joined(mlp_.names.down, hidden_, inner_)};
+    return {{joined(mlp_.names.gate, inner_, hidden_), joined(mlp_.names.up, inner_, hidden_),
+             joined(mlp_.names.down, hidden_, inner_)}};
   }
 
  private:
@@ -41,8 +41,8 @@ class ExpertReader {
 
   // As mlx-lm and GGUF files hold them.
   StoredExperts stacks(const std::string& path) const {
-    StoredExperts experts{stack(path + "gate_proj", inner_, hidden_), stack(path + "up_proj", inner_, hidden_),
-                          stack(path + "down_proj", hidden_, inner_)};
+    StoredExperts experts{{stack(path + "gate_proj", inner_, hidden_), stack(path + "up_proj", inner_, hidden_),
+                           stack(path + "down_proj", hidden_, inner_)}};
     if (!mlp_.bias) return experts;
     for (const auto& [name, size] : {std::pair("gate", inner_), {"up", inner_}, {"down", hidden_}})
       experts.biases.push_back(loader_.array(join(path, name, "_proj.bias"), {count_, size}));
@@ -58,7 +58,7 @@ class ExpertReader {
     for (const char* other : {"switch_mlp.down_proj", "experts.switch_glu.down_proj"}) {
       if (loader_.has_matrix(path_ + other)) down_name = other;
     }
-    return {half(0), half(inner_), stack(path_ + down_name, hidden_, inner_)};
+    return {{half(0), half(inner_), stack(path_ + down_name, hidden_, inner_)}};
   }
 
   // gpt-oss has their rows in turns, and stores floats transposed.
@@ -71,11 +71,14 @@ class ExpertReader {
     const StoredMatrix both = own(first, 2 * inner_, hidden_);
     const mx::array biases = mx::unflatten(loader_.floats(first + "_bias", {count_, 2 * inner_}), 1, {inner_, 2});
     const auto rows = [&](int half) { return both.pick(count_ * inner_, weights::rows_in_runs(half, 1, 2)); };
-    const auto bias = [&](int half) { return loader_.keep(mx::contiguous(mx::take(biases, half, 2))); };
-    return {rows(0),
-            rows(1),
-            own(second, hidden_, inner_),
-            {bias(0), bias(1), loader_.array(second + "_bias", {count_, hidden_})}};
+    const mx::array gate_bias = mx::contiguous(mx::take(biases, 0, 2)),
+                    up_bias = mx::contiguous(mx::take(biases, 1, 2)),
+                    down_bias = loader_.floats(second + "_bias", {count_, hidden_});
+    loader_.restate(first + "_bias",
+                    {{path_ + "experts.gate_proj.bias", gate_bias}, {path_ + "experts.up_proj.bias", up_bias}});
+    loader_.restate(second + "_bias", {{second + ".bias", down_bias}});
+    return {{rows(0), rows(1), own(second, hidden_, inner_)},
+            {loader_.keep(gate_bias), loader_.keep(up_bias), loader_.keep(down_bias)}};
   }
 
   StoredMatrix joined(const char* name, int outputs, int inputs) const {
@@ -91,16 +94,14 @@ class ExpertReader {
   int count_, hidden_, inner_;
 };
 
-ops::Experts load_experts(const Site& site, const std::string& path, const Input& input, const MixtureConfig& config) {
-  const cpu::Routing& routing = config.router.routing;
+ops::Experts load_experts(const Site& site, const std::string& name, const Input& input, const MixtureConfig& config) {
+  const std::string path = site.path(name.empty() ? name : name + '.');
   const StoredExperts stored = ExpertReader(site, path, config).read();
-  const auto place = [&](const char* name, const StoredMatrix& stack, weights::Usage usage) {
-    const int outputs = stack.outputs / routing.experts;
-    usage.share = double(routing.chosen) / routing.experts;
-    return ops::Stack{site.loader.place(path + "switch_mlp." + name, stack.padded(outputs), usage), outputs};
-  };
-  ops::Experts experts{place("gate_proj", stored.gate, input.usage), place("up_proj", stored.up, input.usage),
-                       place("down_proj", stored.down, {}), config.mlp.activation};
+  // What mlx-lm calls them in Gemma 4, in gpt-oss, and in the rest.
+  const char* holder = name.empty() ? "experts.switch_glu." : config.mlp.bias ? "experts." : "switch_mlp.";
+  ops::Experts experts =
+      site.loader.experts(path + holder, site.index, config.router.routing, stored.stacks, input.usage);
+  experts.activation = config.mlp.activation;
   if (!stored.biases.empty()) {
     experts.gate_bias = stored.biases[0];
     experts.up_bias = stored.biases[1];
@@ -123,7 +124,7 @@ Feed mixture(const Site& site, const std::string& name, const Input& input, cons
   const int count = config.router.routing.experts;
   ops::Linear scorer{site.loader.matrix(router_path, count, site.hidden, {.exact = true})};
   if (config.mlp.bias) scorer.bias = site.loader.array(router_path + ".bias", {count});
-  const ops::Experts experts = load_experts(site, site.path(name.empty() ? name : name + '.'), input, config);
+  const ops::Experts experts = load_experts(site, name, input, config);
   return [=, norm = input.norm](const Pass& pass, const mx::array& x, const auto& residual) {
     const mx::array normed = pass.normalise(x, norm);
     const mx::array logits = pass.project(config.router_norm ? x : normed, config.router_norm, {scorer})[0];

@@ -62,7 +62,9 @@ Backend Backend::choose(DeviceChoice choice, int threads) {
           gpu || wanted == "mlx"};
 }
 
-Backend Backend::for_weights(mx::Dtype stored) const { return {device, host, plain, is_gpu() ? stored : mx::float32}; }
+Backend Backend::for_weights(mx::Dtype stored) const {
+  return {device, host, plain, is_gpu() ? stored : mx::float32, reads_weights};
+}
 
 std::string Backend::device_name() const { return !is_gpu() ? "cpu" : mx::metal::is_available() ? "metal" : "cuda"; }
 

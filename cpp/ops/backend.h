@@ -17,6 +17,8 @@ struct Backend {
   bool plain;
   // Of activations.
   mx::Dtype dtype = mx::float32;
+  // Each step reads weights from disk, however few its tokens.
+  bool reads_weights = false;
 
   // `threads` of 0 picks the default. Obeys MLX_INFERENCE_KERNELS.
   static Backend choose(DeviceChoice choice, int threads);
@@ -39,7 +41,7 @@ struct Backend {
   // Whether to queue a step before reading the one before it. With our kernels the host is the device, and would gain
   // nothing by it.
   bool runs_ahead() const { return plain; }
-  int max_step_tokens() const { return is_gpu() ? 2048 : 264; }
+  int max_step_tokens() const { return is_gpu() ? 2048 : reads_weights ? 1056 : 264; }
   // A chunk size of at most `tokens` that suits the device.
   int chunk_size(int tokens) const;
   // Multiply-adds a second that even a slow device of this kind manages.

@@ -68,14 +68,12 @@ void Matrix::place(const std::vector<Matrix*>& matrices) {
   uint8_t* next = memory->data();
   for (Matrix* matrix : matrices) {
     matrix->memory_ = memory;
-    matrix->packed_.data = next;
+    matrix->place_at(next);
     next += matrix->bytes();
   }
 }
 
 void Matrix::begin_fill() {
-  if (!backend_.plain) return;
-  backend_.require_memory(2 * bytes(), "Loading a weight", "Dispose of other models, or use a smaller one.");
   const Format held = plain_format();
   const auto add = [&](int columns, mx::Dtype dtype) { arrays_.push_back(allocate({outputs(), columns}, dtype)); };
   held.bits ? add(inputs() / 32 * held.bits, mx::uint32) : add(inputs(), dtype_of(held.real));

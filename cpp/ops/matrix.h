@@ -27,8 +27,10 @@ class Matrix {
 
   // Gives all of a model's matrices their memory. On a CPU it is one block, which huge pages can cover.
   static void place(const std::vector<Matrix*>& matrices);
+  // On a CPU, gives it memory that belongs to the caller.
+  void place_at(uint8_t* data) { packed_.data = data; }
 
-  // Before the first call to `fill`, and after the last.
+  // Before the first call to `fill` if the backend is plain, and after the last.
   void begin_fill();
   void end_fill();
   // Stores a band of rows, from row 32 * `panel` on. Threads may fill different bands at once.

@@ -1,7 +1,9 @@
 #include "ops/mixture.h"
 
 #include <cmath>
+#include <map>
 
+#include "ops/attention.h"
 #include "ops/inputs.h"
 
 namespace mi::ops {
@@ -10,11 +12,13 @@ namespace {
 // From this many visits on, a GPU gains by reading each expert once.
 constexpr int kSortedVisits = 64;
 
+mx::array without_padding(const mx::array& y, const Stack& stack) {
+  return y.shape(-1) == stack.outputs ? y : mx::split(y, mx::Shape{stack.outputs}, -1)[0];
+}
+
 // x is [..., 1, inputs].
 mx::array multiply(const mx::array& x, const Stack& stack, const mx::array& blocks, bool sorted) {
-  const int padded = round_up(stack.outputs, cpu::kPanel);
-  const mx::array y = stack.whole->multiply_blocks(x, blocks, padded, sorted);
-  return padded == stack.outputs ? y : mx::split(y, mx::Shape{stack.outputs}, -1)[0];
+  return without_padding(stack.whole->multiply_blocks(x, blocks, round_up(stack.outputs, cpu::kPanel), sorted), stack);
 }
 
 mx::array best_of(const mx::array& ranks, int count) {
@@ -55,11 +59,63 @@ mx::array visit(const Backend& backend, const mx::array& x, const mx::array& bes
   return sorted ? mx::unflatten(mx::take(outer, mx::argsort(order), 0), 0, best.shape()) : outer;
 }
 
+mx::array through_one(const Backend& backend, const mx::array& x, const HeldExpert& held, const Experts& experts) {
+  const auto through = [&](const mx::array& input, const Matrix& matrix, const Stack& stack, const auto& bias) {
+    const mx::array y = without_padding(matrix.multiply(input), stack);
+    return bias ? y + mx::take(*bias, held.number, 0) : y;
+  };
+  const mx::array inner = activate(backend, experts.activation, through(x, held.gate, experts.gate, experts.gate_bias),
+                                   through(x, held.up, experts.up, experts.up_bias));
+  return through(inner, held.down, experts.down, experts.down_bias);
+}
+
+// As `visit`. The host has to know the choices, so it waits for them.
+mx::array visit_streamed(const Backend& backend, const mx::array& x, const mx::array& best, const Experts& experts) {
+  mx::array choices = mx::contiguous(best);
+  choices.eval();
+  std::map<int, std::vector<uint32_t>> visits;
+  for (uint32_t i = 0; i < choices.size(); ++i) visits[int(choices.data<uint32_t>()[i])].push_back(i);
+  std::vector<int> wanted;
+  for (const auto& [number, own] : visits) wanted.push_back(number);
+
+  std::vector<mx::array> outputs;
+  std::vector<uint32_t> places(choices.size());
+  uint32_t done = 0;
+  experts.source(wanted, [&](std::span<const HeldExpert> all) {
+    for (const HeldExpert& held : all) {
+      std::vector<uint32_t> rows;
+      for (const uint32_t visit : visits.at(held.number)) {
+        rows.push_back(visit / best.shape(1));
+        places[visit] = done++;
+      }
+      outputs.push_back(through_one(backend, x.shape(0) == 1 ? x : mx::take(x, array_of(rows), 0), held, experts));
+    }
+    // Until then, an evicted expert would keep its memory.
+    mx::eval(outputs);
+  });
+  return mx::unflatten(mx::take(mx::concatenate(outputs, 0), array_of(places), 0), 0, best.shape());
+}
+
 cpu::PackedMatrix block_of(const Stack& stack, int index) {
   return cpu::block_of(stack.whole->packed(), stack.outputs, index);
 }
 
+cpu::ExpertSupply streamed_supply(const Experts& experts) {
+  return [source = experts.source, inner = experts.gate.outputs, width = experts.down.outputs](
+             std::span<const int> wanted, const auto& use) {
+    source(wanted, [&](std::span<const HeldExpert> held) {
+      std::vector<cpu::Expert> all;
+      for (const auto& [number, gate, up, down] : held) {
+        all.push_back({number, cpu::block_of(gate.packed(), inner, 0), cpu::block_of(up.packed(), inner, 0),
+                       cpu::block_of(down.packed(), width, 0)});
+      }
+      use(all);
+    });
+  };
+}
+
 cpu::ExpertSupply supply_of(const Experts& experts) {
+  if (experts.source) return streamed_supply(experts);
   return [gate = experts.gate, up = experts.up, down = experts.down](std::span<const int> wanted, const auto& use) {
     std::vector<cpu::Expert> all;
     for (const int number : wanted)
@@ -97,8 +153,8 @@ mx::array mix(const Backend& backend, const mx::array& x, const mx::array& logit
               const Experts& experts, const std::optional<mx::array>& residual) {
   if (backend.plain) {
     const auto [best, weights] = route(router, mx::astype(logits, mx::float32));
-    const mx::array sum =
-        mx::sum(visit(backend, x, best, experts) * mx::expand_dims(mx::astype(weights, x.dtype()), 2), 1);
+    const mx::array outputs = (experts.source ? visit_streamed : visit)(backend, x, best, experts);
+    const mx::array sum = mx::sum(outputs * mx::expand_dims(mx::astype(weights, x.dtype()), 2), 1);
     return residual ? *residual + sum : sum;
   }
   Inputs inputs{{x, logits}};

@@ -21,10 +21,22 @@ struct Router {
   std::optional<mx::array> preferences = std::nullopt, gains = std::nullopt;
 };
 
+// Its matrices are padded as those of a stack are.
+struct HeldExpert {
+  int number;
+  const Matrix &gate, &up, &down;
+};
+// The experts are valid only during the call.
+using ExpertUse = std::function<void(std::span<const HeldExpert>)>;
+// Passes each of the wanted experts to `use` once, in as many calls as it likes.
+using ExpertSource = std::function<void(std::span<const int> wanted, const ExpertUse& use)>;
+
 // Gated MLPs.
 struct Experts {
   Stack gate, up, down;
-  Activation activation;
+  // If it is set, the stacks hold nothing.
+  ExpertSource source = nullptr;
+  Activation activation = {};
   // [experts, outputs]
   std::optional<mx::array> gate_bias = std::nullopt, up_bias = std::nullopt, down_bias = std::nullopt;
 };

@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "base/error.h"
 #include "base/math.h"
 
 namespace mi::ops {
@@ -42,7 +43,13 @@ class CpuKernel : public mx::Primitive {
       held.push_back(output.data_shared_ptr());
     }
     mx::cpu::get_command_encoder(stream()).dispatch(
-        [kernel = std::move(kernel_), buffers = std::move(buffers), held = std::move(held)] { kernel(buffers); });
+        [kernel = std::move(kernel_), buffers = std::move(buffers), held = std::move(held)] {
+          try {
+            kernel(buffers);
+          } catch (...) {
+            throw Error::current().relayed();
+          }
+        });
   }
 
   void eval_gpu(const std::vector<mx::array>&, std::vector<mx::array>&) override {

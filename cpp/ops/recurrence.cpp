@@ -7,8 +7,8 @@
 namespace mi::ops {
 namespace {
 
-struct Stretches {
-  Stretches(std::span<const Segment> segments, int part) {
+struct Passages {
+  Passages(std::span<const Segment> segments, int part) {
     int first = 0;
     for (const Segment& segment : segments) {
       const State *before = segment.store->states().before(), *after = segment.store->states().after();
@@ -18,7 +18,7 @@ struct Stretches {
     }
   }
 
-  std::vector<cpu::Stretch> all;
+  std::vector<cpu::Passage> all;
   std::vector<std::shared_ptr<Block>> held;
 };
 
@@ -85,10 +85,10 @@ mx::array convolve(const Backend& backend, std::span<const Segment> segments, co
   Inputs inputs{{x, layer.weights}};
   const auto bias = inputs.add(layer.bias);
   return run_on_cpu("ShortConvolution", std::move(inputs.arrays), {x.shape()}, mx::float32,
-                    [context = backend.host, stretches = Stretches(segments, layer.state), bias, channels = x.shape(1),
+                    [context = backend.host, passages = Passages(segments, layer.state), bias, channels = x.shape(1),
                      taps = layer.weights.shape(0), activation = layer.activation](const Buffers& buffers) {
                       cpu::run_convolution(context, {channels, taps, buffers.in(1), bias.in(buffers), activation},
-                                           stretches.all, buffers.in(0), buffers.out());
+                                           passages.all, buffers.in(0), buffers.out());
                     })[0];
 }
 
@@ -101,12 +101,12 @@ mx::array apply_delta_rule(const Backend& backend, std::span<const Segment> segm
   }
   return run_on_cpu("DeltaRule", {qkv, steps, rates, gates, rule.speed, rule.step_bias, rule.norm.gain},
                     {gates.shape()}, mx::float32,
-                    [context = backend.host, stretches = Stretches(segments, rule.state), shape = rule.shape,
+                    [context = backend.host, passages = Passages(segments, rule.state), shape = rule.shape,
                      eps = rule.norm.eps](const Buffers& buffers) {
                       cpu::run_delta_rule(context,
                                           {shape, buffers.in(0), buffers.in(1), buffers.in(2), buffers.in(3),
                                            buffers.in(4), buffers.in(5), buffers.in(6), eps, buffers.out()},
-                                          stretches.all);
+                                          passages.all);
                     })[0];
 }
 

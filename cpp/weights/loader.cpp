@@ -82,12 +82,19 @@ std::string Loader::stored_path(const std::string& path) const {
 mx::array Loader::floats(const std::string& name, const mx::Shape& shape) {
   const StoredTensor& tensor = tensors_.take(stored_path(name), shape);
   const mx::array stored = tensor.read();
+  vectors_.emplace(tensor.name, stored);
   digest_ = digest_.then(tensor.dtype_name).then(stored.data<void>(), stored.nbytes());
   weight_bytes_ += stored.size() * mx::size_of(backend_.dtype);
   mx::array values = mx::reshape(mx::astype(stored, mx::float32), shape);
   if (tensor.interleaved) values = pick(values, shape[0], untangle(tensor.interleaved));
   values.eval();
   return values;
+}
+
+void Loader::restate(const std::string& name, const std::map<std::string, mx::array>& others) {
+  const mx::Dtype dtype = vectors_.extract(stored_path(name)).mapped().dtype();
+  for (const auto& [other, values] : others)
+    vectors_.emplace(stored_path(other), mx::contiguous(mx::astype(values, dtype))).first->second.eval();
 }
 
 std::vector<int> Loader::integers(const std::string& name) {
@@ -121,24 +128,69 @@ StoredMatrix Loader::stored(const std::string& path, const mx::Shape& rows, int 
   return head ? matrix.pick(matrix.outputs, untangle(head)) : matrix;
 }
 
-std::shared_ptr<const ops::Matrix> Loader::place(const std::string& path, StoredMatrix stored, const Usage& usage) {
+Transfer Loader::plan(Origin origin, StoredMatrix stored, const Usage& usage) {
   const int outputs = stored.outputs, inputs = stored.inputs;
   stored.format.coarse_span = usage.coarse_span;
+  // No ring may cross from one matrix of a stack to the next.
+  const int column = origin.rows.size() == 1 ? outputs : 1;
   const Precision target =
-      stored.format.bits || usage.exact ? Precision() : precision_for(quantize_, outputs, inputs, usage.sensitive);
+      stored.format.bits || usage.exact ? Precision() : precision_for(quantize_, column, inputs, usage.sensitive);
   const auto matrix =
       std::make_shared<ops::Matrix>(backend_, outputs, inputs, stored.format, target.bits, target.group, target.mode);
   std::vector<Energies> sources;
   for (size_t i = 0; target.bits && i < usage.fed_by.size(); ++i)
     sources.push_back(energies_of(usage.fed_by[i], inputs));
+  any_trellis_ |= cpu::is_trellis(target.mode);
   tally_.products += usage.share * outputs * inputs;
   tally_.outputs += usage.share * outputs;
   tally_.idle_bytes += (1 - usage.share) * double(matrix->bytes());
-  bytes_to_read_ += stored.bytes(outputs);
-  weight_bytes_ += matrix->bytes();
+  return {matrix, std::move(stored), std::move(sources), std::move(origin)};
+}
+
+Transfer Loader::plan_stack(const std::string& path, const StoredMatrix& stored, int count, const Usage& usage) {
+  const int rows = stored.outputs / count, padded = round_up(rows, cpu::kPanel);
+  const auto place_of = [=](int row) { return row % padded < rows ? row / padded * rows + row % padded : -1; };
+  return plan({stored_path(path), {count, rows}, place_of}, stored.padded(rows), usage);
+}
+
+void Loader::add(Transfer transfer) {
+  bytes_to_read_ += transfer.stored().bytes(transfer.stored().outputs);
+  transfers_.push_back(std::move(transfer));
+}
+
+std::shared_ptr<const ops::Matrix> Loader::place(const std::string& path, Transfer transfer) {
+  weight_bytes_ += transfer.matrix().bytes();
   transfer_of_[path] = transfers_.size();
-  transfers_.emplace_back(matrix, std::move(stored), std::move(sources));
-  return matrix;
+  add(std::move(transfer));
+  return transfers_.back().shared_matrix();
+}
+
+std::shared_ptr<const ops::Matrix> Loader::place(const std::string& path, StoredMatrix stored, const Usage& usage) {
+  Origin origin{stored_path(path), {stored.outputs}};
+  return place(path, plan(std::move(origin), std::move(stored), usage));
+}
+
+ops::Stack Loader::stack(const std::string& path, const StoredMatrix& stored, int count, const Usage& usage) {
+  return {place(path, plan_stack(path, stored, count, usage)), stored.outputs / count};
+}
+
+ops::Experts Loader::experts(const std::string& path, int layer, const cpu::Routing& routing,
+                             const std::array<StoredMatrix, 3>& stacks, const Usage& usage) {
+  constexpr const char* kNames[] = {"gate_proj", "up_proj", "down_proj"};
+  std::vector<Transfer> own;
+  std::vector<ops::Stack> made;
+  size_t bytes = 0;
+  for (size_t i = 0; i < stacks.size(); ++i) {
+    Usage use = i < 2 ? usage : Usage();
+    use.share = double(routing.chosen) / routing.experts;
+    own.push_back(plan_stack(path + kNames[i], stacks[i], routing.experts, use));
+    made.push_back({own[i].shared_matrix(), stacks[i].outputs / routing.experts});
+    bytes += own[i].matrix().bytes();
+    if (!stream) place(path + kNames[i], own[i]);
+  }
+  tally_.expert_bytes += bytes;
+  tally_.chosen_bytes = std::max(tally_.chosen_bytes, bytes / routing.experts * routing.chosen);
+  return {made[0], made[1], made[2], stream ? stream(layer, routing, std::move(own)) : nullptr};
 }
 
 std::shared_ptr<const ops::Matrix> Loader::matrix(const std::string& path, int outputs, int inputs,
@@ -166,7 +218,8 @@ std::vector<ops::Linear> Loader::linears(const std::string& path, std::vector<Pa
   for (const Part& part : parts) {
     Usage own = usage;
     own.sensitive |= part.sensitive;
-    layers.push_back({place(part.path, whole.pick(part.outputs, part.source_of), own)});
+    const Origin origin{stored_path(path), {outputs}, part.source_of};
+    layers.push_back({place(part.path, plan(origin, whole.pick(part.outputs, part.source_of), own))});
     if (bias) layers.back().bias = keep(pick(*biases, part.outputs, part.source_of));
     targets_.insert({path, {layers.back().weight.get(), outputs, part.source_of}});
   }
@@ -199,8 +252,7 @@ void Loader::ignore_towers() {
 }
 
 void Loader::refuse_unused() const {
-  const auto coded = [](const Transfer& transfer) { return cpu::is_trellis(transfer.matrix().format().coding); };
-  if (quantize_.mode == ops::Coding::trellis && std::ranges::none_of(transfers_, coded)) {
+  if (quantize_.mode == ops::Coding::trellis && !any_trellis_) {
     throw Error(Code::unsupported,
                 "A trellis needs matrices with a side that is a multiple of 256, and this model has ",
                 "none. Quantize it in the mode \"affine\".");
@@ -223,13 +275,15 @@ void Loader::allocate() {
   backend_.require_memory(weight_bytes_, "This model",
                           "Pass quantize: 4, dispose of other models, or use a smaller one.");
   std::vector<ops::Matrix*> matrices;
-  for (const Transfer& transfer : transfers_) matrices.push_back(&transfer.matrix());
+  for (const Transfer& transfer : transfers_) {
+    if (!transfer.sink) matrices.push_back(&transfer.matrix());
+  }
   ops::Matrix::place(matrices);
 }
 
 bool Loader::read_slice() {
   for (size_t spent = 0; !transfers_.empty() && spent < kSliceBytes;) {
-    const size_t moved = transfers_.front().advance(backend_.host, kSliceBytes - spent, digest_);
+    const size_t moved = transfers_.front().advance(backend_, kSliceBytes - spent, digest_);
     bytes_read_ += moved;
     spent += moved * transfers_.front().effort();
     if (transfers_.front().done()) transfers_.pop_front();

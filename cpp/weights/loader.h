@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "ops/linear.h"
+#include "ops/mixture.h"
 #include "weights/checkpoint.h"
 #include "weights/formats.h"
 #include "weights/transfer.h"
@@ -26,6 +26,8 @@ struct Usage {
 // Of the matrices so far: what one token multiplies and makes, and the bytes that it does not read.
 struct Tally {
   double products = 0, outputs = 0, idle_bytes = 0;
+  // Of all routed experts, and the most that a token picks in one layer.
+  size_t expert_bytes = 0, chosen_bytes = 0;
 };
 
 // A linear layer that an adapter may change: some rows of a module that has `outputs` in all.
@@ -78,6 +80,11 @@ class Loader {
   // The two halves of `matrix`, for rows that must be rearranged on the way. `rows` is the shape without the last axis.
   StoredMatrix stored(const std::string& path, const mx::Shape& rows, int inputs);
   std::shared_ptr<const ops::Matrix> place(const std::string& path, StoredMatrix stored, const Usage& usage);
+  // A stack of `count` matrices.
+  ops::Stack stack(const std::string& path, const StoredMatrix& stored, int count, const Usage& usage);
+  // A layer's routed experts, from the stacks of their gate_proj, up_proj and down_proj under `path`.
+  ops::Experts experts(const std::string& path, int layer, const cpu::Routing& routing,
+                       const std::array<StoredMatrix, 3>& stacks, const Usage& usage);
   // Its weights have the given shape, of which all but the first axis become the inputs. They are never quantized.
   ops::Linear convolution(const std::string& path, const mx::Shape& shape);
   ops::Norm rms_norm(const std::string& path, int size, float eps);
@@ -87,6 +94,8 @@ class Loader {
   mx::array array(const std::string& name, const mx::Shape& shape) { return keep(floats(name, shape)); }
   mx::array floats(const std::string& name, const mx::Shape& shape);
   std::vector<int> integers(const std::string& name);
+  // Says that mlx-lm holds what `floats` read of one tensor as these others.
+  void restate(const std::string& name, const std::map<std::string, mx::array>& others);
   // Makes weights of floats that the model has worked out.
   mx::array keep(const mx::array& values) const { return ops::to_device(backend_, values); }
   // Says that the model has no use for the rest of this module or tensor, if it is there.
@@ -94,6 +103,15 @@ class Loader {
   // Likewise for all that `is_in_tower`.
   void ignore_towers();
   const StoredTensor* first_unused() const { return tensors_.first_unused(); }
+
+  // If it is set, it takes over each layer's experts, and the loader does not read them.
+  std::function<ops::ExpertSource(int layer, const cpu::Routing& routing, std::vector<Transfer> transfers)> stream;
+  // Those still to be made, in order.
+  std::deque<Transfer>& transfers() { return transfers_; }
+  void add(Transfer transfer);
+  const StoredTensors& tensors() const { return tensors_.all(); }
+  // What `floats` has read, as it is stored, and by its stored name.
+  const std::map<std::string, mx::array>& vectors() const { return vectors_; }
 
   // These two follow once the model is built.
   void refuse_unused() const;
@@ -115,6 +133,9 @@ class Loader {
  private:
   std::string stored_path(const std::string& path) const;
   Energies energies_of(const std::string& path, int size);
+  Transfer plan(Origin origin, StoredMatrix stored, const Usage& usage);
+  Transfer plan_stack(const std::string& path, const StoredMatrix& stored, int count, const Usage& usage);
+  std::shared_ptr<const ops::Matrix> place(const std::string& path, Transfer transfer);
 
   ops::Backend backend_;
   Tensors tensors_;
@@ -126,6 +147,8 @@ class Loader {
   std::deque<Transfer> transfers_;
   // By path, until the reading starts.
   std::map<std::string, size_t> transfer_of_;
+  std::map<std::string, mx::array> vectors_;
+  bool any_trellis_ = false;
   Tally tally_;
   Targets targets_;
   Digest digest_;

@@ -4,7 +4,6 @@
 #include <climits>
 
 #include "base/error.h"
-#include "base/math.h"
 #include "ops/primitive.h"
 
 namespace mi::weights {
@@ -65,6 +64,10 @@ std::string describe(const mx::Shape& shape) {
   return '[' + text + ']';
 }
 
+const char* spelling_of(mx::Dtype dtype) {
+  return std::ranges::find_if(kDtypes, [&](const auto& known) { return known.second == dtype; })->first;
+}
+
 mx::array StoredTensor::read() const {
   mx::array array = ops::allocate(shape, *dtype);
   if (bytes) file->read(offset, bytes, array.data<void>());
@@ -94,34 +97,6 @@ StoredTensors open_listed(const Folder& folder, const Json& table) {
       throw Error(Code::invalid_model, "In ", file->path(), ", the tensor ", name, " has no whole heads.", kRemedy);
   }
   return tensors;
-}
-
-void write_safetensors(const std::string& path, const std::map<std::string, mx::array>& tensors) {
-  // The widest types go first, so that every tensor is aligned for readers that map the file.
-  std::vector<std::pair<std::string, mx::array>> ordered(tensors.begin(), tensors.end());
-  std::stable_sort(ordered.begin(), ordered.end(),
-                   [](const auto& a, const auto& b) { return a.second.itemsize() > b.second.itemsize(); });
-  std::string header = R"({"__metadata__":{"format":"mlx"})";
-  size_t offset = 0;
-  for (const auto& [name, array] : ordered) {
-    const mx::Dtype dtype = array.dtype();
-    const auto* spelling =
-        std::find_if(std::begin(kDtypes), std::end(kDtypes), [&](auto d) { return d.second == dtype; });
-    header += join(',', json_quote(name), R"(:{"dtype":")", spelling->first, R"(","shape":)", describe(array.shape()),
-                   R"(,"data_offsets":[)", offset, ',', offset + array.nbytes(), "]}");
-    offset += array.nbytes();
-  }
-  header += '}';
-  header.resize(round_up(header.size(), 8), ' ');
-
-  NewFile file(path);
-  const uint64_t length = header.size();
-  file.write(&length, sizeof length);
-  file.write(header.data(), length);
-  for (const auto& [name, array] : ordered) {
-    if (array.nbytes()) file.write(array.data<void>(), array.nbytes());
-  }
-  file.commit();
 }
 
 }  // namespace mi::weights

@@ -41,8 +41,8 @@ inline StoredTensors open_safetensors(const std::string& path) {
 // which each entry names its `file`, and may be `interleaved`.
 StoredTensors open_listed(const Folder& folder, const Json& table);
 
-// The arrays must be evaluated and row-major.
-void write_safetensors(const std::string& path, const std::map<std::string, mx::array>& tensors);
+// Of a type that we read.
+const char* spelling_of(mx::Dtype dtype);
 
 // Such as "[2, 3]".
 std::string describe(const mx::Shape& shape);

@@ -127,6 +127,11 @@ StoredMatrix StoredMatrix::pick(int count, RowMap source_of) const {
           }};
 }
 
+StoredMatrix StoredMatrix::block(int index, int rows) const {
+  return {format, rows, inputs, row_bytes,
+          [whole = read, start = index * rows](int first, int count, Places to) { whole(start + first, count, to); }};
+}
+
 StoredMatrix StoredMatrix::transposed(const cpu::Kernels& kernels, int rows) const {
   const size_t size = rows * cpu::size_of(format.real);
   const auto transposer = std::make_shared<Transposer>(kernels, *this, rows, format.real);

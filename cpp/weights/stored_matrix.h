@@ -29,6 +29,8 @@ struct StoredMatrix {
 
   // Rows that are near each other in the result should be so here: all that lie between them are read too.
   StoredMatrix pick(int count, RowMap source_of) const;
+  // One of its blocks of `rows` rows.
+  StoredMatrix block(int index, int rows) const;
   // Each block of `rows` rows, transposed, as floats. A whole block is held while it is read.
   StoredMatrix transposed(const cpu::Kernels& kernels, int rows) const;
   // Each block of `rows` rows, made a whole number of panels by repeating its last.

@@ -1,3 +1,4 @@
+import type { Quantize } from "../index.js";
 import { type Flag, UsageError } from "./command.js";
 
 export function toggle(help: string): Flag<boolean> {
@@ -46,6 +47,17 @@ export function choice<const T>(choices: T[], help: string): Flag<T> {
   return single(choices.join("|"), help, choices.join(" or "), (text) => choices.find((one) => `${one}` === text));
 }
 
+const FORMATS = new Map<string, Exclude<Quantize, number>>([
+  ...[2, 3, 4, 5, 6, 8].map((bits) => [`${bits}`, { bits }] as const),
+  ["mxfp4", { bits: 4, mode: "mxfp4" }],
+  ...[2, 3, 4].map((bits) => [`trellis${bits}`, { bits, mode: "trellis" }] as const),
+]);
+
+export function quantization(help: string): Flag<Exclude<Quantize, number>> {
+  const names = [...FORMATS.keys()].join(", ");
+  return single("format", `${help}: ${names}`, `one of ${names}`, (text) => FORMATS.get(text));
+}
+
 export const cacheFlags = {
   cacheDir: text("folder", "Use this cache instead of the shared Hugging Face one"),
 };
@@ -56,7 +68,7 @@ export const hubFlags = {
 };
 
 export const loadFlags = {
-  quantize: choice([4, 8], "Quantize the weights to this many bits while loading"),
+  quantize: quantization("Quantize while loading"),
   device: choice(["auto", "cpu", "gpu"], "Where to compute"),
   threads: integer("CPU threads"),
   memoryLimit: size("The most memory for the weights, activations and caches"),

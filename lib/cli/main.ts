@@ -3,6 +3,7 @@ import { InferenceError } from "../index.js";
 import { parseCommandLine, refuseExtra, UsageError } from "./command.js";
 import { bench } from "./commands/bench.js";
 import { chat } from "./commands/chat.js";
+import { convert } from "./commands/convert.js";
 import { doctor } from "./commands/doctor.js";
 import { embed } from "./commands/embed.js";
 import { fit } from "./commands/fit.js";
@@ -17,7 +18,7 @@ import { print, printError } from "./terminal.js";
 
 const EXIT = { success: 0, failure: 1, usage: 2, interrupted: 130 };
 const commands = new Map(
-  Object.entries({ run, chat, transcribe, embed, serve, fit, bench, pull, list, remove, doctor }),
+  Object.entries({ run, chat, transcribe, embed, serve, fit, convert, bench, pull, list, remove, doctor }),
 );
 
 async function dispatch([name, ...args]: string[], signal: AbortSignal): Promise<void> {

@@ -9,6 +9,8 @@ export const sizingFlags = {
   contextLength: integer("Tokens of prompt and reply together"),
   kvEncoding: choice([...KV_ENCODINGS], "How the cache stores keys and values"),
   kvLayout: choice([...KV_LAYOUTS], "How the cache is laid out"),
+  expertCache: size("Keep only this much of a mixture's experts in memory, and read the others from disk"),
+  expertDir: text("folder", "Where --quantize writes those experts"),
   ...loadFlags,
 };
 
@@ -32,11 +34,16 @@ export function modelOptions(values: Values<typeof modelFlags>): ModelOptions {
   if (prefixCache.maxDiskBytes !== undefined && prefixCache.dir === undefined) {
     throw new UsageError("--prefix-disk-limit needs --prefix-dir.");
   }
+  const { expertCache: cacheBytes, expertDir: dir } = values;
+  if (dir !== undefined && (cacheBytes === undefined || !values.quantize)) {
+    throw new UsageError("--expert-dir needs --expert-cache and --quantize.");
+  }
   return {
     ...pick(values, loadFlags),
     contextLength: values.contextLength,
     kvCache: { encoding: values.kvEncoding, layout: values.kvLayout },
     prefixCache: !values.noPrefixCache && prefixCache,
+    experts: cacheBytes === undefined ? undefined : { cacheBytes, dir },
   };
 }
 

@@ -3,18 +3,20 @@ import { formatClock } from "../speech/format.js";
 import type { TranscribeProgress } from "../speech/transcript.js";
 import { formatBytes, type Output } from "./terminal.js";
 
-type OnProgress = (progress: LoadProgress | TranscribeProgress) => void;
+const LABELS = { download: "Downloading", load: "Loading", convert: "Converting" };
+
+type Progress = (Omit<LoadProgress, "phase"> & { phase: keyof typeof LABELS }) | TranscribeProgress;
+type OnProgress = (progress: Progress) => void;
 
 const CLEAR_LINE = "\r\x1b[K";
 const BAR_CELLS = 30;
 /** A shorter recording is over before a log needs news of it. */
 const MIN_LOGGED_SECONDS = 60;
 
-function describe(progress: LoadProgress | TranscribeProgress) {
+function describe(progress: Progress) {
   if ("phase" in progress) {
-    const logged = progress.phase === "download";
-    const label = logged ? "Downloading" : "Loading";
-    return { label, done: progress.loadedBytes, total: progress.totalBytes, show: formatBytes, logged };
+    const { phase, loadedBytes: done, totalBytes: total } = progress;
+    return { label: LABELS[phase], done, total, show: formatBytes, logged: phase !== "load" };
   }
   const { seconds: done, totalSeconds: total } = progress;
   const show = (seconds: number) => formatClock(seconds, ".").replace(/^00:|\.\d+$/g, "");

@@ -4,8 +4,10 @@ import {
   type Check,
   type Checked,
   checkOptions,
+  integer,
   invalid,
   isRecord,
+  listOf,
   oneOf,
 } from "../checks.js";
 import { InferenceError } from "../errors.js";
@@ -32,6 +34,18 @@ export interface PrefixCacheOptions {
   maxDiskBytes?: number | undefined;
 }
 
+export interface ExpertOptions {
+  /** The most memory for routed experts. It must hold those that one token picks in one layer, beside the pinned ones. */
+  cacheBytes: number;
+  /** Experts that stay in memory once they have been read. Layers and experts count from 0. */
+  pin?: readonly { layer: number; expert: number }[] | undefined;
+  /**
+   * With `quantize`: the folder in which the quantized experts are written once, for later loads too. Default:
+   * mlx-inference/experts in XDG_CACHE_HOME, or else in ~/.cache.
+   */
+  dir?: string | undefined;
+}
+
 const kvRules = { encoding: oneOf(...KV_ENCODINGS), layout: oneOf(...KV_LAYOUTS) };
 const prefixRules = { maxBytes: byteCount(0), dir: absolutePath, maxDiskBytes: byteCount(1) };
 
@@ -45,4 +59,20 @@ export const prefixCache: Check<false | Checked<typeof prefixRules>> = (value, n
     throw new InferenceError("INVALID_ARGUMENT", `${name} has maxDiskBytes but no dir. Add one, or leave it out.`);
   }
   return options;
+};
+
+const MAX_PINS = 65_536;
+const index = integer(0, 2 ** 24);
+
+const pin: Check<[layer: number, expert: number]> = (value, name) => {
+  const { layer, expert } = checkOptions(value, { layer: index, expert: index }, name);
+  if (layer === undefined || expert === undefined) throw invalid(name, "{ layer, expert }", value);
+  return [layer, expert];
+};
+
+const expertRules = { cacheBytes: byteCount(1), pin: listOf(pin, MAX_PINS), dir: absolutePath };
+
+export const experts: Check<Checked<typeof expertRules>> = (value, name) => {
+  if (!isRecord(value) || value.cacheBytes === undefined) throw invalid(name, "{ cacheBytes, pin, dir }", value);
+  return checkOptions(value, expertRules, name);
 };

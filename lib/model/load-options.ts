@@ -9,11 +9,23 @@ import {
   oneOf,
   unsupported,
 } from "../checks.js";
+import { InferenceError } from "../errors.js";
 import { type HubOptions, hubRules } from "../hub/index.js";
-import { type KvCacheOptions, kvCache, type PrefixCacheOptions, prefixCache } from "./cache-options.js";
+import {
+  type ExpertOptions,
+  experts,
+  type KvCacheOptions,
+  kvCache,
+  type PrefixCacheOptions,
+  prefixCache,
+} from "./cache-options.js";
 
-/** 2, 3, 4, 5, 6 or 8 bits, in groups of 32, 64 (the default) or 128. */
-export type Quantize = 4 | 8 | { bits: number; groupSize?: number | undefined; mode?: "affine" | undefined };
+/**
+ * "affine", the default, has 2, 3, 4, 5, 6 or 8 bits, in groups of 32, 64 (the default) or 128. "mxfp4" has 4 bits in
+ * groups of 32. "trellis" has 2, 3 or 4 bits and no groups, and is slow to make: `convert` does so once.
+ */
+export type Quantize =
+  4 | 8 | { bits: number; groupSize?: number | undefined; mode?: "affine" | "mxfp4" | "trellis" | undefined };
 
 export interface LoadOptions extends HubOptions {
   /** Default "auto": the GPU if this build of MLX finds one. */
@@ -42,18 +54,23 @@ export interface ModelOptions extends LoadOptions {
   kvCache?: KvCacheOptions | undefined;
   /** Reuses what earlier calls and sessions have computed of a prompt. On by default, in memory. */
   prefixCache?: boolean | PrefixCacheOptions | undefined;
+  /** Keeps only some of a mixture's experts in memory, and reads the others from disk. Default: all stay in memory. */
+  experts?: ExpertOptions | undefined;
 }
 
-const mode: Check<"affine"> = (value, name) => {
-  if (value === "mxfp4" || value === "trellis") throw unsupported(`The mode "${value}" of quantize`);
-  return oneOf("affine")(value, name);
+const MODES = {
+  affine: { bits: oneOf(2, 3, 4, 5, 6, 8), groupSize: oneOf(32, 64, 128) },
+  mxfp4: { bits: oneOf(4), groupSize: oneOf(32) },
+  trellis: { bits: oneOf(2, 3, 4) },
 };
+const mode = oneOf("affine", "mxfp4", "trellis");
 
-const quantize: Check<{ bits: number; groupSize?: number }> = (value, name) => {
+const quantize: Check<{ bits: number; groupSize?: number; mode?: keyof typeof MODES }> = (value, name) => {
   if (value === 4 || value === 8) return { bits: value };
-  if (!isRecord(value) || value.bits === undefined) throw invalid(name, "4, 8 or { bits, groupSize }", value);
-  const rules = { bits: oneOf(2, 3, 4, 5, 6, 8), groupSize: oneOf(32, 64, 128), mode };
-  return checkOptions(value, rules, name) as { bits: number };
+  if (!isRecord(value) || value.bits === undefined) throw invalid(name, "4, 8 or { bits, groupSize, mode }", value);
+  const chosen = value.mode === undefined ? "affine" : mode(value.mode, "mode");
+  const owner = chosen === "affine" ? name : `${name} in the mode "${chosen}"`;
+  return checkOptions(value, { ...MODES[chosen], mode }, owner) as { bits: number };
 };
 
 /** A feature that is always off. */
@@ -78,6 +95,7 @@ const modelRules = {
   maxQueue: integer(0, 1_000_000),
   kvCache,
   prefixCache,
+  experts,
 };
 
 export function checkLoadOptions(options: unknown, owner: string) {
@@ -85,5 +103,8 @@ export function checkLoadOptions(options: unknown, owner: string) {
 }
 
 export function checkModelOptions(options: unknown, owner: string) {
-  return checkOptions(options, modelRules, owner, ["draft", "experts", "cluster"]);
+  const checked = checkOptions(options, modelRules, owner, ["draft", "cluster"]);
+  if (checked.experts?.dir === undefined || checked.quantize) return checked;
+  const fault = "The dir of experts holds what quantize makes, but quantize is not set.";
+  throw new InferenceError("INVALID_ARGUMENT", `${fault} Set it, or leave dir out.`);
 }

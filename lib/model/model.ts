@@ -5,7 +5,7 @@ import type { Abortable, HubOptions, Source } from "../hub/index.js";
 import { release, runJob, withAddon } from "../native.js";
 import type { Part, Prompt } from "../text/index.js";
 import { type Adapter, loadAdapter } from "./adapter.js";
-import { Calls, type ModelStats } from "./calls.js";
+import { type ModelStats as CallStats, Calls } from "./calls.js";
 import { type Chat, type ChatOptions, ModelChat } from "./chat.js";
 import { prepareGeneration } from "./generate.js";
 import { checkGenerateOptions, type GenerateOptions } from "./generate-options.js";
@@ -27,6 +27,21 @@ export interface ModelInfo {
   /** "cpu", "metal" or "cuda". */
   device: string;
   inputs: Part["type"][];
+}
+
+export interface ExpertStats {
+  /** Times that a step wanted an expert that was in memory. An expert counts once a step, however many tokens pick it. */
+  hits: number;
+  /** Times that it had to be read. */
+  misses: number;
+  /** At most `cacheBytes`. */
+  residentBytes: number;
+  bytesRead: number;
+}
+
+export interface ModelStats extends CallStats {
+  /** Since the load, if it had the option `experts`. */
+  experts?: ExpertStats;
 }
 
 /** Calls may overlap freely: they are batched, and shared prefixes are computed once. */
@@ -122,7 +137,8 @@ export class LoadedModel implements Model {
   stats(): ModelStats {
     this.#lifetime.signal.throwIfAborted();
     const { native, calls } = this.#loaded;
-    return calls.stats(withAddon((addon) => addon.stats(native.handle)));
+    const found = withAddon((addon) => addon.stats(native.handle));
+    return { ...calls.stats(found), ...(found.experts && { experts: { ...found.experts } }) };
   }
 
   dispose(): Promise<void> {

@@ -1,16 +1,22 @@
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
 import type { LoadSpec, WeightsSpec } from "../addon.js";
 import type { checkLoadOptions, checkModelOptions } from "./load-options.js";
 
 const DEFAULT_DISK_BYTES = 10e9;
 
+function defaultExpertDir(): string {
+  return resolve(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "mlx-inference/experts");
+}
+
 export function weightsSpec(folder: string, options: ReturnType<typeof checkLoadOptions>): WeightsSpec {
   const { device = "auto", threads = 0, memoryLimit = 0 } = options;
-  const { bits = 0, groupSize = 0 } = options.quantize ?? {};
-  return { folder, device, threads, bits, groupSize, mode: "affine", memoryLimit };
+  const { bits = 0, groupSize = 0, mode = "affine" } = options.quantize ?? {};
+  return { folder, device, threads, bits, groupSize, mode, memoryLimit };
 }
 
 export function loadSpec(weights: WeightsSpec, options: ReturnType<typeof checkModelOptions>): LoadSpec {
-  const { contextLength = 0, maxConcurrency = 8, maxQueue = 10_000, kvCache, prefixCache } = options;
+  const { contextLength = 0, maxConcurrency = 8, maxQueue = 10_000, kvCache, prefixCache, experts } = options;
   const { maxBytes = -1, dir = "", maxDiskBytes = DEFAULT_DISK_BYTES } = prefixCache || {};
   return {
     ...weights,
@@ -23,9 +29,9 @@ export function loadSpec(weights: WeightsSpec, options: ReturnType<typeof checkM
     prefixBytes: prefixCache === false ? 0 : maxBytes,
     prefixDir: dir,
     prefixDiskBytes: maxDiskBytes,
-    expertBytes: 0,
-    pinnedExperts: [],
-    expertDir: "",
+    expertBytes: experts?.cacheBytes ?? 0,
+    pinnedExperts: experts?.pin ?? [],
+    expertDir: experts ? (experts.dir ?? defaultExpertDir()) : "",
     release: require("../../package.json").version,
   };
 }

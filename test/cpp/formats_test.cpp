@@ -8,6 +8,7 @@
 #include "matrices.h"
 #include "ops/attention.h"
 #include "weights/loader.h"
+#include "weights/tensor_writer.h"
 
 namespace mi::test {
 namespace {
@@ -55,7 +56,7 @@ std::shared_ptr<ops::Matrix> load(const ops::Backend& backend, const weights::St
                                                     target.group, target.mode);
   ops::Matrix::place({matrix.get()});
   Digest digest;
-  for (weights::Transfer transfer(matrix, stored, {}); !transfer.done();) transfer.advance(backend.host, 1, digest);
+  for (weights::Transfer transfer(matrix, stored, {}, {}); !transfer.done();) transfer.advance(backend, 1, digest);
   return matrix;
 }
 

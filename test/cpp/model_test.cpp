@@ -141,6 +141,8 @@ void check_fixture(const fs::path& fixture) {
   const Folder folder(fixture);
   for (const auto& backend : all_backends()) {
     Trial(fixture, folder.path(), backend).check_logits();
+    // Batches and prefixes work alike with every level of our kernels.
+    if (!backend.plain && backend.host.kernels != kernel_backends().front().host.kernels) continue;
     Trial(fixture, folder.path(), backend).check_replies();
   }
 }

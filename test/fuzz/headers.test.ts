@@ -9,7 +9,7 @@ import { script, startNode } from "../model/child.js";
 import { CHECKPOINTS, checkpoint, newFolder } from "../model/support.js";
 import { Mutator } from "./mutations.js";
 
-const CASES = Number(process.env.MLX_INFERENCE_FUZZ_CASES ?? 60);
+const CASES = Number(process.env.MLX_INFERENCE_FUZZ_CASES ?? 80);
 const FIRST_SEED = Number(process.env.MLX_INFERENCE_FUZZ_SEED ?? 0);
 const MAX_MS = 20_000;
 const MAX_BYTES = 600e6;

@@ -56,7 +56,8 @@ export async function referenceOf(name: string) {
 }
 
 export async function load(source: string, { kernels, ...options }: ModelOptions & { kernels?: string } = {}) {
-  if (kernels) vi.stubEnv("MLX_INFERENCE_KERNELS", kernels);
+  if (!kernels) return loadModel(source, options);
+  vi.stubEnv("MLX_INFERENCE_KERNELS", kernels);
   return loadModel(source, options).finally(() => vi.unstubAllEnvs());
 }
 
