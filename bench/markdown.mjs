@@ -1,10 +1,12 @@
-/** `rows` are objects with the same keys, which become the headings. */
+/** `rows` are objects whose keys become the headings. */
 export function markdownTable(rows) {
-  const headings = Object.keys(rows[0]);
+  const headings = [...new Set(rows.flatMap(Object.keys))];
   const line = (cells) => `| ${cells.join(" | ")} |`;
-  return [line(headings), `|${"-|".repeat(headings.length)}`, ...rows.map((row) => line(Object.values(row)))].join(
-    "\n",
-  );
+  return [
+    line(headings),
+    `|${"-|".repeat(headings.length)}`,
+    ...rows.map((row) => line(headings.map((heading) => row[heading]))),
+  ].join("\n");
 }
 
 export const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;

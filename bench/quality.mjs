@@ -3,6 +3,7 @@ import { parseArgs } from "node:util";
 import { positiveInteger, select } from "./flags.mjs";
 import { markdownTable, verdict } from "./markdown.mjs";
 import { CHECKS } from "./quality/checks.mjs";
+import { MODEL_CHECKS } from "./quality/model-checks.mjs";
 import { SPEECH_CHECKS } from "./quality/speech-checks.mjs";
 
 const USAGE = `Checks that our speed costs no quality, prints a Markdown table, and exits with 1 if a limit is missed.
@@ -17,7 +18,7 @@ It shares its folder and its environment variables with run.mjs.`;
 async function main(flags) {
   const threads = positiveInteger("threads", flags.threads);
   const chunks = flags.chunks === undefined ? undefined : positiveInteger("chunks", flags.chunks);
-  const checks = select([...CHECKS, ...SPEECH_CHECKS], flags.only);
+  const checks = select([...CHECKS, ...MODEL_CHECKS, ...SPEECH_CHECKS], flags.only);
   const plan = checks.map(({ prepare, ...check }) => ({ ...check, ...prepare({ chunks, threads }) }));
   if (flags["setup-only"]) return;
 
@@ -25,7 +26,7 @@ async function main(flags) {
   const rows = [];
   for (const { name, loader = "loadModel", source, quantize, judge } of plan) {
     console.error(`Checking ${name}`);
-    const model = await library[loader](source, { quantize, threads, device: "cpu" });
+    const model = source && (await library[loader](source, { quantize, threads, device: "cpu" }));
     for (const { measure, ours, limit = "", met } of await judge(model)) {
       rows.push({
         Check: name,
@@ -36,7 +37,7 @@ async function main(flags) {
       });
       if (met === false) process.exitCode = 1;
     }
-    await model.dispose();
+    await model?.dispose();
   }
   console.log(markdownTable(rows));
 }

@@ -1,6 +1,6 @@
 import { markdownTable, megabytes, verdict } from "./markdown.mjs";
 import { median } from "./median.mjs";
-import { kvBytesPerToken } from "./setup/models.mjs";
+import { activeShare, kvBytesPerToken } from "./setup/models.mjs";
 
 const MEMORY_ALLOWANCE = 200e6;
 
@@ -11,12 +11,19 @@ function summarize(row, { name, samples }) {
   return { name, speed, figure, weightBytes: samples[0].weightBytes };
 }
 
-/** A step reads the cache, and every weight: the embedding too, since these models tie it to the output. */
-function memoryTraffic(row, { speed, weightBytes }, bandwidth) {
-  if (row.work !== "decode") return "";
+/**
+ * A step reads the keys and values, and every active weight: the embedding too, since these models tie it to the output.
+ * Recurrent state is not counted.
+ */
+function bytesPerSecond(row, { speed, weightBytes }) {
   const meanDepth = row.promptTokens + row.decodeTokens / 2;
-  const bytesPerSecond = speed * (weightBytes + meanDepth * kvBytesPerToken(row.size));
-  return `${(bytesPerSecond / 1e9).toFixed(1)} (${Math.round((100 * bytesPerSecond) / bandwidth)}%)`;
+  return speed * (weightBytes * activeShare(row.size) + meanDepth * kvBytesPerToken(row.size));
+}
+
+function memoryTraffic(row, contender, bandwidth) {
+  if (row.work !== "decode") return "";
+  const rate = bytesPerSecond(row, contender);
+  return `${(rate / 1e9).toFixed(1)} (${Math.round((100 * rate) / bandwidth)}%)`;
 }
 
 function extraMemory(row, samples) {
@@ -35,6 +42,9 @@ function tableRow({ row, entries }, bandwidth) {
       Peer: `${peer.figure} (${peer.name})`,
       Ratio: `${(ours.speed / peer.speed).toFixed(2)}×`,
       Target: `${row.target}×, ${verdict(ours.speed / peer.speed >= row.target)}`,
+    }),
+    ...(row.bandwidthTarget && {
+      Target: `${100 * row.bandwidthTarget}%, ${verdict(bytesPerSecond(row, ours) >= row.bandwidthTarget * bandwidth)}`,
     }),
     "Our GB/s": memoryTraffic(row, ours, bandwidth),
     ...(peer && { "Peer's GB/s": memoryTraffic(row, peer, bandwidth) }),

@@ -1,5 +1,6 @@
 // What is measured. A `target` is the least acceptable ratio of our speed to the peer's, or for a schema the
-// share of decode speed that its masks may cost.
+// share of decode speed that its masks may cost. A row with a `bandwidthTarget` has no peer, and must reach that share of
+// the memory's bandwidth.
 
 const WIDTHS = {
   4: { quantize: 4, ggufType: "Q4_0" },
@@ -12,9 +13,21 @@ const DEEP_DECODE = { ...DECODE, label: "decode at 4096", promptTokens: 4096, fl
 const BATCH = { work: "batch", label: "8 at once", requests: 8, promptTokens: 64, decodeTokens: 128 };
 const LOAD = { work: "load", label: "load", promptTokens: 1, decodeTokens: 0, quantize: undefined };
 
+const STREAMING = { work: "experts", promptTokens: 512, decodeTokens: 128 };
+
 function row(size, bits, { label, ...work }, target) {
   const name = `SmolLM2-${size} ${bits}-bit, ${label}`;
   return { name, size, target, flashAttention: ["on", "off"], ...WIDTHS[bits], ...work };
+}
+
+/** Both engines load one file. */
+function ggufRow(size, ggufType, work, target) {
+  const name = `SmolLM2-${size} GGUF ${ggufType}, ${work.label}`;
+  return { ...row(size, 16, work, target), name, ggufType, loadsGguf: true };
+}
+
+function graniteRow(work, target) {
+  return { ...row("granite", 4, work, target), name: `Granite 3.1 1B-A400M 4-bit, ${work.label}` };
 }
 
 function speechRow(size, set, beams, target) {
@@ -34,6 +47,20 @@ export const ROWS = [
   row("360M", 4, DEEP_DECODE, 1.2),
   row("1.7B", 4, LOAD, 2),
   row("1.7B", 4, BATCH, 2),
+  ggufRow("1.7B", "Q4_K_M", PREFILL, 1),
+  ggufRow("1.7B", "Q4_K_M", DECODE, 1),
+  graniteRow(PREFILL, 1.3),
+  graniteRow(DECODE, 1.1),
+  { ...row("qwen3.5", 4, DECODE), name: "Qwen3.5-0.8B's shape 4-bit, decode", bandwidthTarget: 0.6 },
+  { ...STREAMING, name: "Granite 3.1 1B-A400M 4-bit, experts", quantize: 4, shares: [1, 0.5, 0.1], target: 0.95 },
+  {
+    ...STREAMING,
+    name: "Qwen3-30B-A3B's shape 4-bit, experts in 4 GB",
+    decodeTokens: 48,
+    memoryBytes: 4e9,
+    cacheBytes: 2.4e9,
+    target: 0.7,
+  },
   row("360M", 4, { work: "prefix", label: "prefix cache", promptTokens: 4000 }, { cached: 30, restarted: 10 }),
   ...["f32", "f16", "int8", "int4", "turbo"].map((encoding) =>
     row("360M", 4, { ...DEEP_DECODE, work: "encoding", label: `KV encoding ${encoding}`, encoding }),

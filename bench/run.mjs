@@ -3,12 +3,14 @@ import { parseArgs } from "node:util";
 import { cacheReport } from "./cache-report.mjs";
 import { constraintReport } from "./constraint-report.mjs";
 import { embeddingReport } from "./embedding-report.mjs";
+import { expertReport } from "./expert-report.mjs";
 import { positiveInteger, select } from "./flags.mjs";
 import { bandwidthProgram, readBandwidth } from "./measure/bandwidth.mjs";
 import * as caches from "./measure/caches.mjs";
 import * as constraints from "./measure/constraints.mjs";
 import * as generators from "./measure/contenders.mjs";
 import * as embedders from "./measure/embedders.mjs";
+import * as experts from "./measure/experts.mjs";
 import * as transcribers from "./measure/transcribers.mjs";
 import { report } from "./report.mjs";
 import { ROWS } from "./rows.mjs";
@@ -28,6 +30,7 @@ and prints Markdown.
 
 The first run builds the peers and converts the models. It needs git, CMake, a C++ compiler and Python 3.11 or later.
 The Whisper rows also need apt-get, to download Debian's recordings, and the MiniLM row /usr/share/common-licenses.
+The 30B row needs 35 GB of disk, and the right to make a memory cgroup.
 
   MLX_INFERENCE_BENCH_DIR      Where all that is kept (default .cache/bench)
   MLX_INFERENCE_BENCH_PYTHON   A Python that already has scripts/oracles/requirements.txt`;
@@ -55,6 +58,7 @@ const SECTIONS = [
     needsBandwidth: true,
   },
   { works: ["prefix", "encoding"], contenders: caches, report: cacheReport },
+  { works: ["experts"], contenders: experts, report: expertReport },
   { works: ["constrain"], contenders: constraints, report: constraintReport },
   {
     works: ["transcribe"],

@@ -5,14 +5,20 @@ import { llamaTool, nodeLlamaCpp } from "../setup/llama-cpp.mjs";
 import { gguf, mlxCheckpoint, snapshot } from "../setup/models.mjs";
 import { benchFile } from "../setup/workspace.mjs";
 
-export function ours({ work, size, quantize, promptTokens, decodeTokens, requests, encoding }, threads) {
-  const source = work === "load" ? mlxCheckpoint(size) : snapshot(size);
-  const job = { work, source, quantize, threads, promptTokens, decodeTokens, requests, encoding };
+function sourceOf({ work, size, ggufType, loadsGguf }) {
+  if (loadsGguf) return gguf(size, ggufType);
+  return work === "load" ? mlxCheckpoint(size) : snapshot(size);
+}
+
+export function ours(row, threads) {
+  const { work, quantize, promptTokens, decodeTokens, requests, encoding } = row;
+  const job = { work, source: sourceOf(row), quantize, threads, promptTokens, decodeTokens, requests, encoding };
   return { name: "ours", run: () => executeScript(benchFile("measure/ours.mjs"), job) };
 }
 
 /** The peer, once for each of its settings that may be the fastest. */
 export function peers(row, threads) {
+  if (row.bandwidthTarget) return [];
   if (row.work === "load") return [nodeLlamaCppLoad(row, threads)];
   return row.flashAttention.map((setting) => (row.work === "batch" ? batchedBench : llamaBench)(row, setting, threads));
 }

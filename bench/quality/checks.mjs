@@ -1,14 +1,14 @@
 // A check's `prepare` computes its references. It returns the model to load, and `judge`, which gives the findings.
 import { readFileSync } from "node:fs";
 import { megabytes } from "../markdown.mjs";
-import { ggufTensorBytes, mlxCheckpoint, snapshot } from "../setup/models.mjs";
-import { corpus, exactLogits, llamaPerplexity } from "./references.mjs";
-import { allLogits, meanDivergence, perplexity } from "./scores.mjs";
+import { gguf, ggufTensorBytes, mlxCheckpoint, snapshot } from "../setup/models.mjs";
+import { corpus, exactLogits, llamaPerplexity, llamaTokens } from "./references.mjs";
+import { allLogits, KL_LIMIT, meanDivergence, perplexity } from "./scores.mjs";
+import { vocabularies } from "./vocabularies.mjs";
 
 const SIZE_ALLOWANCE = 1.03;
-const KL_LIMIT = 0.01;
 const CONTROL_TOLERANCE = 0.005;
-const DEFAULT_CHUNKS = { "360M": 24, "1.7B": 12 };
+const DEFAULT_CHUNKS = { "135M": 24, "360M": 24, "1.7B": 12 };
 
 async function corpusPerplexity(model, chunks) {
   return perplexity(model, await model.tokenize(readFileSync(corpus(), "utf8"), { raw: true }), chunks);
@@ -34,8 +34,8 @@ function fourBit(size, { chunks = DEFAULT_CHUNKS[size], threads }) {
 }
 
 /** With the same weights on both sides, a gap beyond rounding means that the tokens or the windows differ. */
-function control(size, { chunks = DEFAULT_CHUNKS[size], threads }) {
-  const peer = llamaPerplexity(size, "F16", chunks, threads);
+function control(size, { chunks = DEFAULT_CHUNKS[size], threads }, type = "F16") {
+  const peer = llamaPerplexity(size, type, chunks, threads);
   async function judge(model) {
     const ours = await corpusPerplexity(model, chunks);
     const limit = `${peer.toFixed(4)} ± ${100 * CONTROL_TOLERANCE}%`;
@@ -43,6 +43,18 @@ function control(size, { chunks = DEFAULT_CHUNKS[size], threads }) {
     return [{ measure: `perplexity, ${chunks} chunks`, ours: ours.toFixed(4), limit, met }];
   }
   return { source: snapshot(size), judge };
+}
+
+function sameFile(size, type, settings) {
+  const peer = llamaTokens(size, type);
+  const { judge: judgePerplexity } = control(size, settings, type);
+  async function judge(model) {
+    const ids = await model.tokenize(readFileSync(corpus(), "utf8"), { raw: true });
+    const wrong = peer.filter((id, i) => ids[i] !== id).length + Math.max(0, ids.length - peer.length);
+    const tokens = { measure: `tokens that differ, of ${peer.length}`, ours: wrong, limit: 0, met: wrong === 0 };
+    return [tokens, ...(await judgePerplexity(model))];
+  }
+  return { source: gguf(size, type), judge };
 }
 
 async function klFinding(model, windows) {
@@ -74,4 +86,9 @@ export const CHECKS = [
   { name: "SmolLM2-360M 4-bit against Q4_0", prepare: (settings) => fourBit("360M", settings) },
   { name: "SmolLM2-1.7B 4-bit against Q4_0", prepare: (settings) => fourBit("1.7B", settings) },
   { name: "SmolLM2-360M 16-bit against F16", prepare: (settings) => control("360M", settings) },
+  ...["135M", "1.7B"].map((size) => ({
+    name: `SmolLM2-${size} GGUF Q4_K_M against llama.cpp`,
+    prepare: (settings) => sameFile(size, "Q4_K_M", settings),
+  })),
+  { name: "GGUF vocabularies against their originals", prepare: vocabularies },
 ];

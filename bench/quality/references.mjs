@@ -26,14 +26,25 @@ export function llamaPerplexity(size, type, chunks, threads) {
   });
 }
 
+export function llamaTokens(size, type) {
+  return cachedValue(`quality/${size}-${type}-tokens`, () => {
+    const args = ["-m", gguf(size, type), "-f", corpus(), "--no-escape", "--ids", "--log-disable"];
+    return JSON.parse(execute(llamaTool("llama-tokenize"), args).stdout);
+  });
+}
+
+export function readFloats(path) {
+  const bytes = readFileSync(path);
+  return new Float32Array(bytes.buffer, bytes.byteOffset, bytes.length / Float32Array.BYTES_PER_ELEMENT);
+}
+
 /** Windows of ids, each with the [WINDOW, vocab] logits that exact arithmetic gives on `mlxCheckpoint(size)`. */
 export function exactLogits(size) {
   const folder = artifact(`quality/${size}-exact`, (path) => {
     python(benchFile("quality/reference_logits.py"), mlxCheckpoint(size), corpus(), path, EXACT_WINDOWS, WINDOW);
   });
   const windows = JSON.parse(readFileSync(join(folder, "tokens.json"), "utf8"));
-  const bytes = readFileSync(join(folder, "logits.f32"));
-  const logits = new Float32Array(bytes.buffer, bytes.byteOffset, bytes.length / Float32Array.BYTES_PER_ELEMENT);
+  const logits = readFloats(join(folder, "logits.f32"));
   const stride = logits.length / windows.length;
   return windows.map((ids, i) => ({ ids, logits: logits.subarray(i * stride, (i + 1) * stride) }));
 }

@@ -1,5 +1,8 @@
 import { WINDOW } from "./references.mjs";
 
+/** What our kernels may add to exact arithmetic, in nats. */
+export const KL_LIMIT = 0.01;
+
 function logSumExp(logits) {
   let max = -Infinity;
   for (let i = 0; i < logits.length; i++) max = Math.max(max, logits[i]);

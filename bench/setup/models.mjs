@@ -13,16 +13,36 @@ export function hubSnapshot(id, ...further) {
   return snapshots.get(id);
 }
 
-/** `size` is "135M", "360M" or "1.7B", here and below. */
-export const snapshot = (size) => hubSnapshot(`HuggingFaceTB/SmolLM2-${size}-Instruct`);
+/** Here and below, `size` is SmolLM2's "135M", "360M" or "1.7B", or else "granite" or "qwen3.5". */
+export function snapshot(size) {
+  if (size === "qwen3.5") return artifact("models/qwen3.5", (path) => python(benchFile("setup/random_qwen.py"), path));
+  if (size === "granite") return hubSnapshot("ibm-granite/granite-3.1-1b-a400m-instruct");
+  return hubSnapshot(`HuggingFaceTB/SmolLM2-${size}-Instruct`);
+}
+
+function configOf(size) {
+  return cachedValue(`models/${size}-config`, () =>
+    JSON.parse(readFileSync(join(snapshot(size), "config.json"), "utf8")),
+  );
+}
 
 /** Keys and values of one token, in f16. */
 export function kvBytesPerToken(size) {
-  const config = cachedValue(`models/${size}-config`, () =>
-    JSON.parse(readFileSync(join(snapshot(size), "config.json"), "utf8")),
-  );
-  const headDim = config.hidden_size / config.num_attention_heads;
-  return 2 * config.num_hidden_layers * config.num_key_value_heads * headDim * 2;
+  const config = configOf(size);
+  const headDim = config.head_dim ?? config.hidden_size / config.num_attention_heads;
+  const layers = config.layer_types?.filter((type) => type !== "linear_attention").length ?? config.num_hidden_layers;
+  return 2 * layers * config.num_key_value_heads * headDim * 2;
+}
+
+/** The share of the weights that one token reads, by their number: all but the experts that it does not choose. */
+export function activeShare(size) {
+  const config = configOf(size);
+  const { hidden_size: width, num_hidden_layers: layers, num_local_experts: experts } = config;
+  if (!experts) return 1;
+  const attention = 2 * width * width * (1 + config.num_key_value_heads / config.num_attention_heads);
+  const total = (count) =>
+    config.vocab_size * width + layers * (attention + count * 3 * width * config.intermediate_size);
+  return total(config.num_experts_per_tok) / total(experts);
 }
 
 /** `type` is "F16", or one of llama-quantize's. */
@@ -34,8 +54,8 @@ export function gguf(size, type) {
     }
     const source = gguf(size, "F16");
     execute(llamaTool("llama-quantize"), [source, path, type]);
-    // 3.4 GB that no row reads.
-    if (size === "1.7B") rmSync(source);
+    // Gigabytes that no row reads.
+    if (size === "1.7B" || size === "granite") rmSync(source);
   });
 }
 
