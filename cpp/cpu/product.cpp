@@ -31,6 +31,7 @@ class ProductRun {
       };
       const size_t index = std::find_if(encodings_.begin(), encodings_.end(), same) - encodings_.begin();
       encoding_of_.push_back(index);
+      panel_bytes_.push_back(projection.matrix.panel_bytes());
       if (index < encodings_.size()) continue;
       const size_t row_bytes = kernels_.encoded_bytes(inputs_, format);
       encodings_.push_back({format, row_bytes, bytes});
@@ -103,9 +104,15 @@ class ProductRun {
     const Projection& projection = product_.projections[index];
     alignas(64) uint8_t scratch[kProductScratch];
     const uint8_t* input = input_at(encodings_[encoding_of_[index]], first);
-    float bias[kPanel] = {};
-    if (projection.bias) std::copy_n(projection.bias + panel * kPanel, columns_of(projection, panel), bias);
-    kernels_.multiply(projection.matrix.panel(panel), input, rows, bias, tile[0], scratch);
+    static constexpr float kZeros[kPanel] = {};
+    float bias[kPanel];
+    if (projection.bias) {
+      const int columns = columns_of(projection, panel);
+      std::fill(std::copy_n(projection.bias + panel * kPanel, columns, bias), std::end(bias), 0.0f);
+    }
+    const PackedMatrix& matrix = projection.matrix;
+    kernels_.multiply({matrix.data + panel * panel_bytes_[index], matrix.inputs, matrix.format}, input, rows,
+                      projection.bias ? bias : kZeros, tile[0], scratch);
     for (int row = 0; projection.addend && row < rows; ++row) {
       const float* addend = projection.addend + size_t(first + row) * projection.matrix.outputs + panel * kPanel;
       for (int i = 0, columns = columns_of(projection, panel); i < columns; ++i) tile[row][i] += addend[i];
@@ -116,7 +123,7 @@ class ProductRun {
   const Product& product_;
   const int inputs_;
   std::vector<Encoding> encodings_;
-  std::vector<size_t> encoding_of_;
+  std::vector<size_t> encoding_of_, panel_bytes_;
   uint8_t* encoded_ = nullptr;
   // Panels are numbered through all the matrices; a gated pair counts once.
   int panels_ = 0, slab_;
