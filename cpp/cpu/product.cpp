@@ -1,6 +1,7 @@
 #include "cpu/product.h"
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "base/block.h"
@@ -19,11 +20,26 @@ struct Encoding {
   size_t offset;
 };
 
+constexpr float kZeros[kPanel] = {};
+
+// One row is bound by memory, and a core reads two streams faster than one.
+bool suits_pairs(const Product& product) {
+  const auto suits = [&](const Projection& projection) {
+    const Format format = projection.matrix.format;
+    return format.bits && format.coding == Coding::affine &&
+           (!product.is_gated() || format == product.projections[0].matrix.format);
+  };
+  return product.rows == 1 && std::ranges::all_of(product.projections, suits);
+}
+
 class ProductRun {
  public:
   // Its encoded input starts at `bytes`, which is moved past it.
   ProductRun(const Context& context, const Product& product, size_t& bytes)
-      : kernels_(*context.kernels), product_(product), inputs_(product.projections[0].matrix.inputs) {
+      : kernels_(*context.kernels),
+        product_(product),
+        inputs_(product.projections[0].matrix.inputs),
+        in_pairs_(suits_pairs(product)) {
     for (const Projection& projection : product.projections) {
       const Format format = projection.matrix.format;
       const auto same = [&](const Encoding& known) {
@@ -37,7 +53,7 @@ class ProductRun {
       encodings_.push_back({format, row_bytes, bytes});
       bytes += round_up(row_bytes * product.rows, 64);
     }
-    for (const Projection& projection : product.projections) panels_ += projection.matrix.panels();
+    for (const Projection& projection : product.projections) panels_ += tiles_of(projection);
     if (product.is_gated()) panels_ /= 2;
     slab_ = ceil_div(blocks(), ceil_div(product.rows, kMaxSlab)) * kRowBlock;
   }
@@ -67,7 +83,8 @@ class ProductRun {
     const int first = number / panels_ * slab_, rows = std::min(slab_, product_.rows - first);
     int panel = number % panels_;
     size_t index = 0;
-    while (panel >= product_.projections[index].matrix.panels()) panel -= product_.projections[index++].matrix.panels();
+    while (panel >= tiles_of(product_.projections[index])) panel -= tiles_of(product_.projections[index++]);
+    if (in_pairs_) return compute_pair(index, panel);
     const Projection& projection = product_.projections[index];
     const size_t outputs = projection.stride ? projection.stride : projection.matrix.outputs;
     const size_t at = first * outputs + size_t(panel) * kPanel;
@@ -92,6 +109,32 @@ class ProductRun {
   }
 
  private:
+  int tiles_of(const Projection& projection) const {
+    return in_pairs_ && !product_.is_gated() ? ceil_div(projection.matrix.panels(), 2) : projection.matrix.panels();
+  }
+
+  // A gate's panel and its up's, or else one from each half of a matrix. Without a partner, a panel is its own.
+  void compute_pair(size_t index, int panel) const {
+    const bool gated = product_.is_gated();
+    const Projection &first = product_.projections[index], &second = product_.projections[index + gated];
+    const int other = gated || panel + tiles_of(first) >= first.matrix.panels() ? panel : panel + tiles_of(first);
+    alignas(64) float tile[2][kPanel];
+    write_bias(first, panel, tile[0]);
+    write_bias(second, other, tile[1]);
+    const Panel near = panel_at(index, panel);
+    kernels_.multiply_pair(near, panel_at(index + gated, other).data - near.data, input_for(index, 0), tile[0]);
+    add_addend(first, panel, 0, 1, &tile[0]);
+    add_addend(second, other, 0, 1, &tile[1]);
+    if (product_.activation.curve != Curve::none)
+      kernels_.activate(product_.activation, tile[0], gated ? tile[1] : nullptr, (gated ? 1 : 2) * kPanel, tile[0]);
+    const auto store = [&](const float* values, int own) {
+      const float* residual = product_.residual ? product_.residual + own * kPanel : nullptr;
+      kernels_.store_tile(values, 1, columns_of(first, own), residual, first.out + own * kPanel, 0);
+    };
+    store(tile[0], panel);
+    if (other != panel) store(tile[1], other);
+  }
+
   static int columns_of(const Projection& projection, int panel) {
     return std::min(kPanel, projection.matrix.outputs - panel * kPanel);
   }
@@ -100,32 +143,41 @@ class ProductRun {
     return encoded_ + encoding.offset + row * encoding.row_bytes;
   }
 
-  void multiply(size_t index, int panel, int first, int rows, float (*tile)[kPanel]) const {
-    const Projection& projection = product_.projections[index];
-    alignas(64) uint8_t scratch[kProductScratch];
-    const uint8_t* input = input_at(encodings_[encoding_of_[index]], first);
-    static constexpr float kZeros[kPanel] = {};
-    float bias[kPanel];
-    if (projection.bias) {
-      const int columns = columns_of(projection, panel);
-      std::fill(std::copy_n(projection.bias + panel * kPanel, columns, bias), std::end(bias), 0.0f);
-    }
-    const PackedMatrix& matrix = projection.matrix;
-    kernels_.multiply({matrix.data + panel * panel_bytes_[index], matrix.inputs, matrix.format}, input, rows,
-                      projection.bias ? bias : kZeros, tile[0], scratch);
+  const uint8_t* input_for(size_t index, int row) const { return input_at(encodings_[encoding_of_[index]], row); }
+
+  Panel panel_at(size_t index, int panel) const {
+    const PackedMatrix& matrix = product_.projections[index].matrix;
+    return {matrix.data + panel * panel_bytes_[index], inputs_, matrix.format};
+  }
+
+  static void write_bias(const Projection& projection, int panel, float* out) {
+    std::memcpy(out, kZeros, sizeof kZeros);
+    if (projection.bias) std::copy_n(projection.bias + panel * kPanel, columns_of(projection, panel), out);
+  }
+
+  static void add_addend(const Projection& projection, int panel, int first, int rows, float (*tile)[kPanel]) {
     for (int row = 0; projection.addend && row < rows; ++row) {
       const float* addend = projection.addend + size_t(first + row) * projection.matrix.outputs + panel * kPanel;
       for (int i = 0, columns = columns_of(projection, panel); i < columns; ++i) tile[row][i] += addend[i];
     }
   }
 
+  void multiply(size_t index, int panel, int first, int rows, float (*tile)[kPanel]) const {
+    alignas(64) uint8_t scratch[kProductScratch];
+    float bias[kPanel];
+    write_bias(product_.projections[index], panel, bias);
+    kernels_.multiply(panel_at(index, panel), input_for(index, first), rows, bias, tile[0], scratch);
+    add_addend(product_.projections[index], panel, first, rows, tile);
+  }
+
   const Kernels& kernels_;
   const Product& product_;
   const int inputs_;
+  const bool in_pairs_;
   std::vector<Encoding> encodings_;
   std::vector<size_t> encoding_of_, panel_bytes_;
   uint8_t* encoded_ = nullptr;
-  // Panels are numbered through all the matrices; a gated pair counts once.
+  // Panels are numbered through all the matrices; a pair counts once.
   int panels_ = 0, slab_;
 };
 

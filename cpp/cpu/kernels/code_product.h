@@ -103,9 +103,11 @@ void encode_codes(const float* x, int depth, Format format, int row, int rows, u
 #endif
 
 // Adds to out[Rows][32]. `Bits` is the width in memory; `Narrow` and `centre` go by the codes before any unpacking.
-template <int Bits, bool Narrow, int Rows, bool Prefetch>
+// A second of the `Panels` lies `apart` bytes from the first, and its outputs follow the first's.
+template <int Bits, bool Narrow, int Rows, bool Prefetch, int Panels = 1>
 __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const Panel& panel, float centre,
-                                                                         const uint8_t* input, float* out) {
+                                                                         const uint8_t* input, float* out,
+                                                                         ptrdiff_t apart = 0) {
   using D = Dot<Narrow>;
   constexpr int Vectors = vectors_for(Rows, D::kVectors);
   // Steps in the inner loop, which must take whole words. Much longer code falls out of the processor's cache of
@@ -120,18 +122,22 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const P
       header = codes;
       codes += header_bytes(format);
       if constexpr (Prefetch) {
-        for (const uint8_t* line = header; line < codes; line += 64) prefetch(line + kPrefetchBytes);
+        for (const uint8_t* line = header; line < codes; line += 64) {
+          MI_UNROLL for (int p = 0; p < Panels; ++p) prefetch(line + p * apart + kPrefetchBytes);
+        }
       }
     }
     const uint8_t* end = codes + span / kRun * Bits * kStepBytes;
     const auto* info = reinterpret_cast<const SpanInfo*>(input + Rows * span);
 
-    _Pragma("GCC unroll 1") for (int column = 0; column < kPanel; column += Vectors * kLanes) {
+    _Pragma("GCC unroll 1") for (unsigned place = 0; place < Panels * kPanel; place += Vectors * kLanes) {
+      const int column = place % kPanel, second = Panels > 1 && place >= kPanel;
+      const ptrdiff_t shift = second ? apart : 0;
       Ints sums[Rows][Vectors];
       MI_UNROLL for (int r = 0; r < Rows; ++r) {
         MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = splat(info[r].start);
       }
-      const uint8_t *words = codes + 4 * column, *values = input;
+      const uint8_t *words = codes + shift + 4 * column, *values = input;
       do {
         MI_UNROLL for (int step = 0; step < kUnrolled; ++step) {
           if constexpr (Prefetch) {
@@ -153,15 +159,15 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const P
         }
         words += kUnrolled * Bits / 8 * kStepBytes;
         values += 4 * kUnrolled * Rows;
-      } while (words < end);
+      } while (words < end + shift);
 
       MI_UNROLL for (int v = 0; v < Vectors; ++v) {
         const int at = column + v * kLanes;
-        const Floats scale = load_real(format.real, header + at * width);
-        const Floats bias = load_real(format.real, header + (kPanel + at) * width);
+        const Floats scale = load_real(format.real, header + shift + at * width);
+        const Floats bias = load_real(format.real, header + shift + (kPanel + at) * width);
         const Floats middle = fma(scale, splat(centre), bias);
         MI_UNROLL for (int r = 0; r < Rows; ++r) {
-          float* total = out + r * kPanel + at;
+          float* total = out + (second * Rows + r) * kPanel + at;
           const Floats sum = fma(to_floats(D::finish(sums[r][v])), scale * info[r].scale, load<Floats>(total));
           store(total, fma(middle, splat(info[r].sum), sum));
         }

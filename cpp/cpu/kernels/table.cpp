@@ -44,6 +44,16 @@ void multiply(const Panel& panel, const void* input, int rows, const float* star
   });
 }
 
+void multiply_pair(const Panel& panel, ptrdiff_t apart, const void* input, float* out) {
+  with_bits(panel.format.bits, [&](auto bits) {
+    constexpr bool narrow = bits.value <= kNarrowBits, may_be = narrow || (bits.value == 8 && Dot<false>::kPaired);
+    (is_narrow(panel.format)
+         ? multiply_code_block<bits.value, may_be, 1, true, 2>
+         : multiply_code_block<bits.value, narrow, 1, true, 2>)(panel, float(centre_of(panel.format)),
+                                                                static_cast<const uint8_t*>(input), out, apart);
+  });
+}
+
 void expand_stretch(const Panel& panel, int first, float* out) {
   (has_blocks(panel.format) ? expand_blocks : expand_decoded)(panel, first, out);
 }
@@ -85,6 +95,7 @@ const Kernels MI_KERNELS = {
     .encoded_bytes = encoded_bytes,
     .encode = encode,
     .multiply = multiply,
+    .multiply_pair = multiply_pair,
     .store_tile = store_tile,
     .attend = attend,
     .attend_codes = attend_codes,
