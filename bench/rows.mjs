@@ -58,7 +58,7 @@ export const ROWS = [
     name: "Qwen3-30B-A3B's shape 4-bit, experts in 4 GB",
     decodeTokens: 48,
     memoryBytes: 4e9,
-    cacheBytes: 2.4e9,
+    cacheBytes: 2.2e9,
     target: 0.7,
   },
   row("360M", 4, { work: "prefix", label: "prefix cache", promptTokens: 4000 }, { cached: 30, restarted: 10 }),

@@ -6,7 +6,8 @@ import { llamaTool } from "../setup/llama-cpp.mjs";
 import { snapshot } from "../setup/models.mjs";
 import { python } from "../setup/python.mjs";
 import { artifact, benchFile, fixedFolder } from "../setup/workspace.mjs";
-import { diskBandwidth, executeCapped } from "./disk.mjs";
+import { diskBandwidth } from "./bandwidth.mjs";
+import { executeCapped } from "./capped.mjs";
 
 const SCRIPT = benchFile("measure/ours-experts.mjs");
 /** 24 layers of 32, each three matrices of 512 × 1024 at 4.5 bits. */

@@ -5,27 +5,26 @@ import { estimate, loadModel } from "mlx-inference";
 const { source, quantize, threads, experts, text, promptTokens, decodeTokens, rounds } = JSON.parse(process.argv[2]);
 
 const contextLength = promptTokens + decodeTokens + 1;
-const options = { quantize, threads, experts, contextLength, device: "cpu", prefixCache: false };
+const options = { quantize, threads, experts, contextLength, device: "cpu" };
 const model = await loadModel(source, options);
 const prompt = (await model.tokenize(readFileSync(text, "utf8").slice(0, 20 * promptTokens), { raw: true })).slice(
   0,
   promptTokens,
 );
-// Random weights would repeat one token, and so pick the same experts. A high temperature prevents that.
-const sampling = quantize ? { temperature: 0 } : { temperature: 2, seed: 1 };
+// Greedy, random weights would repeat one token, and so pick the same experts.
+const [question, sampling] = quantize
+  ? ["Tell the history of the bicycle, at length.", { temperature: 0 }]
+  : [prompt.slice(0, 1), { temperature: 2, seed: 1 }];
 
 const diskBytes = () => Number(readFileSync("/proc/self/io", "utf8").match(/^read_bytes: (\d+)/m)[1]);
 const mark = () => ({ ms: performance.now(), disk: diskBytes(), ...model.stats().experts });
 
 async function run() {
-  const session = model.session();
   const start = mark();
-  (await session.forward(prompt)).dispose();
-  const prefilled = mark();
-  await session.dispose();
-
-  const first = await model.generate(prompt.slice(0, 8), { maxTokens: 1 }).then(mark);
-  const reply = await model.generate(prompt.slice(0, 1), { ...sampling, maxTokens: decodeTokens, ignoreEos: true });
+  const prefilled = await model.generate(prompt.reverse(), { maxTokens: 1 }).then(mark);
+  // Only the last token of the question is then left to compute.
+  const first = await model.generate(question, { maxTokens: 1 }).then(mark);
+  const reply = await model.generate(question, { ...sampling, maxTokens: decodeTokens, ignoreEos: true });
   const last = mark();
   const gain = (key) => (last[key] ?? 0) - (first[key] ?? 0);
   return {

@@ -11,7 +11,6 @@
 namespace mi {
 namespace {
 
-constexpr size_t kHugePage = 2 << 20;
 std::atomic<size_t> total{0};
 
 }  // namespace

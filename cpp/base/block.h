@@ -10,6 +10,8 @@ namespace mi {
 // system, not to an allocator's free list, when the block is destroyed.
 class Block {
  public:
+  static constexpr size_t kHugePage = 2 << 20;
+
   Block() = default;
   explicit Block(size_t bytes);
   Block(Block&& other) noexcept { swap(other); }

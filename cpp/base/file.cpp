@@ -12,7 +12,9 @@
 #include <random>
 #include <system_error>
 
+#include "base/block.h"
 #include "base/error.h"
+#include "base/math.h"
 
 namespace mi {
 namespace {
@@ -49,12 +51,14 @@ File::File(std::string path)
   stamp_ = stamp_of(status);
 }
 
-void File::watch() const {
+void File::watch(bool cached) const {
   if (descriptor_ < 0 || watched_.exchange(true)) return;
 #ifdef __APPLE__
   fcntl(descriptor_, F_RDAHEAD, 0);
+  aligned_ = !cached && fcntl(descriptor_, F_NOCACHE, 1) == 0;
 #else
   posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
+  aligned_ = !cached && fcntl(descriptor_, F_SETFL, O_DIRECT) == 0;
 #endif
 }
 
@@ -68,9 +72,21 @@ void File::read(size_t offset, size_t bytes, void* to) const {
     if (offset < head_.size()) head_.copy(static_cast<char*>(to), bytes, offset);
     return;
   }
+  if (!aligned_) return read_some(offset, bytes, bytes, to);
+  thread_local Block room;
+  std::memcpy(to, read_within(offset, bytes, room.reserve<uint8_t>(room_for(bytes))), bytes);
+}
+
+uint8_t* File::read_within(size_t offset, size_t bytes, uint8_t* room) const {
+  const size_t skipped = aligned_ ? offset % kSector : 0;
+  read_some(offset - skipped, skipped + bytes, aligned_ ? round_up(skipped + bytes, kSector) : bytes, room);
+  return room + skipped;
+}
+
+void File::read_some(size_t offset, size_t bytes, size_t room, void* to) const {
   for (size_t done = 0; done < bytes;) {
     const ssize_t got =
-        pread(descriptor_, static_cast<char*>(to) + done, std::min(bytes - done, kMaxTransfer), offset + done);
+        pread(descriptor_, static_cast<char*>(to) + done, std::min(room - done, kMaxTransfer), offset + done);
     if (got < 0 && errno == EINTR) continue;
     if (got <= 0) throw Error(Code::io_failed, "Cannot read ", path_, ": ", got ? last_error() : "it has shrunk", ".");
     done += got;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -26,16 +27,26 @@ class File {
   const std::string& stamp() const { return stamp_; }
 
   // From now on it is read at random places, and a read fails if the file has been written to since it was opened.
-  void watch() const;
+  // Unless it is `cached`, reads pass by the system's cache, where the file system allows that. Nothing may be reading.
+  void watch(bool cached) const;
   void read(size_t offset, size_t bytes, void* to) const;
   std::string read_text(size_t offset, size_t bytes) const;
+  // Saves a copy, where reads must be aligned. `room` is page-aligned and has `room_for(bytes)`; the result is within
+  // it.
+  uint8_t* read_within(size_t offset, size_t bytes, uint8_t* room) const;
+  static size_t room_for(size_t bytes) { return (bytes / kSector + 2) * kSector; }
 
  private:
+  static constexpr size_t kSector = 4096;
+
+  // At least `bytes`, and at most `room`.
+  void read_some(size_t offset, size_t bytes, size_t room, void* to) const;
+
   std::string path_;
   int descriptor_;
   size_t size_;
   std::string head_, stamp_;
-  mutable std::atomic<bool> watched_ = false;
+  mutable std::atomic<bool> watched_ = false, aligned_ = false;
 };
 
 // Appears under its name, whole, on `commit`. Until then it has a temporary name, and is removed if dropped.

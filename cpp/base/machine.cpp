@@ -40,13 +40,15 @@ int find_cores() {
 
 #else
 
-// Our version 2 control group and its ancestors, each of which may set a limit.
-std::vector<std::filesystem::path> control_groups() {
-  std::vector<std::filesystem::path> groups{"/sys/fs/cgroup"};
+// Our control group and its ancestors, each of which may set a limit. By default those of version 2.
+std::vector<std::filesystem::path> control_groups(const char* root = "/sys/fs/cgroup", std::string_view mark = "::/") {
+  std::vector<std::filesystem::path> groups{root};
   std::ifstream file("/proc/self/cgroup");
   for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (const auto& part : std::filesystem::path(line.substr(4))) groups.push_back(groups.back() / part);
+    const size_t at = line.find(mark);
+    if (at == line.npos) continue;
+    for (const auto& part : std::filesystem::path(line.substr(at + mark.size())))
+      groups.push_back(groups.back() / part);
   }
   return groups;
 }
@@ -57,7 +59,8 @@ size_t find_memory() {
     if (size_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
   };
   for (const auto& group : control_groups()) lower_to(group / "memory.max");
-  lower_to("/sys/fs/cgroup/memory/memory.limit_in_bytes");
+  for (const auto& group : control_groups("/sys/fs/cgroup/memory", ":memory:/"))
+    lower_to(group / "memory.limit_in_bytes");
   return bytes;
 }
 

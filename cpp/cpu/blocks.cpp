@@ -50,6 +50,7 @@ template <Coding C>
 void pack_as(const Kernels& kernels, const Rows& rows, uint8_t* panel) {
   constexpr BlockType type = kBlockTypes[int(C)];
   const size_t blocks = rows.inputs / type.weights;
+  const bool at_once = is_microscaled(C) && rows.count == kPanel;
   alignas(64) uint32_t steps[kStretch / 4][kPanel] = {};
   for (int first = 0; first < rows.inputs; first += kStretch) {
     const int depth = std::min(kStretch, rows.inputs - first);
@@ -61,12 +62,14 @@ void pack_as(const Kernels& kernels, const Rows& rows, uint8_t* panel) {
         for (int i = 0; i < type.halves.count; ++i)
           std::memcpy(panel + 2 * (i * kPanel + row), block + type.halves.at + 2 * i, 2);
         for (int i = 0; i < type.smalls.count; ++i) panel[(2 * type.halves.count + i) * kPanel + row] = smalls[i];
+        if (at_once) continue;
         uint8_t codes[type.weights] = {};
         read_codes<C>(block, codes);
         for (int step = 0; step < type.weights / 4; ++step) std::memcpy(&steps[k / 4 + step][row], codes + 4 * step, 4);
       }
     }
-    kernels.pack(steps[0], depth / kRun, type.bits, panel);
+    at_once ? kernels.pack_nibbles(rows.weights + first / 2, rows.inputs / 2, depth / kRun, panel)
+            : kernels.pack(steps[0], depth / kRun, type.bits, panel);
     panel += depth / kRun * type.bits * kStepBytes;
   }
 }

@@ -210,6 +210,8 @@ struct Kernels {
   void (*fit)(const float* weights, const float* importance, Format format, uint32_t* steps, void* scales_and_biases);
   // Cuts `runs` runs of 8-bit codes into planes.
   void (*pack)(const uint32_t* steps, int runs, int bits, uint8_t* planes);
+  // The same, from 32 rows of 4-bit codes as MLX stores them, which are `stride` bytes apart.
+  void (*pack_nibbles)(const uint8_t* rows, size_t stride, int runs, uint8_t* planes);
   // The weights of one output, as floats.
   void (*gather)(const Panel& panel, int column, float* out);
   // These two read the stretch that starts at input `first`: of blocks, and as [inputs][32] floats of any coding but

@@ -85,6 +85,19 @@ void read_group(const Rows& rows, int index, Group& group) {
   each_scale(rows, index, group.header, [&](auto* stored, auto* own) { copy_real(rows.format.real, stored, own); });
 }
 
+template <class Scale>
+void pack_four_bits(const Kernels& kernels, const Rows& rows, uint8_t* panel) {
+  const size_t group = rows.format.group, groups = rows.inputs / group, bytes = group_bytes(rows.format);
+  for (size_t index = 0; index < groups; ++index, panel += bytes) {
+    uint8_t* out = panel;
+    for (const uint8_t* part : {rows.scales, rows.biases}) {
+      for (size_t row = 0; row < kPanel; ++row, out += sizeof(Scale))
+        std::memcpy(out, part + (row * groups + index) * sizeof(Scale), sizeof(Scale));
+    }
+    kernels.pack_nibbles(rows.weights + index * group / 2, rows.inputs / 2, int(group / kRun), out);
+  }
+}
+
 void write_group(Group& group, int index, const Rows& rows) {
   const int bits = rows.format.bits;
   const size_t stride = weight_row_bytes(rows.inputs, rows.format);
@@ -219,6 +232,8 @@ void pack_panel(const Kernels& kernels, const Rows& rows, Format format, const f
   if (format.bits == 0) {
     return format.real == Real::f32 ? transpose<uint32_t>(rows, panel) : transpose<uint16_t>(rows, panel);
   }
+  if (rows.format.bits == 4 && rows.count == kPanel)
+    return (format.real == Real::f32 ? pack_four_bits<uint32_t> : pack_four_bits<uint16_t>)(kernels, rows, panel);
   Group group{};
   for (int index = 0; index < rows.inputs / format.group; ++index, panel += group_bytes(format)) {
     rows.format.bits ? read_group(rows, index, group) : fit_group(kernels, rows, index, format, importance, group);

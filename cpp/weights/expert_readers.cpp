@@ -27,13 +27,13 @@ ExpertReaders::~ExpertReaders() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void ExpertReaders::start(int ticket, std::span<const StoredMatrix> from, std::span<ops::Matrix> to) {
+void ExpertReaders::start(int expert, std::span<const StoredMatrix> from, std::span<ops::Matrix> to) {
   {
     const std::lock_guard lock(mutex_);
     for (size_t i = 0; i < from.size(); ++i) {
       const int rows = cpu::kPanel * int(std::max<size_t>(1, kJobBytes / from[i].bytes(cpu::kPanel)));
-      for (int first = 0; first < from[i].outputs; first += rows, ++jobs_left_[ticket])
-        jobs_.push_back({ticket, &from[i], &to[i], first, std::min(rows, from[i].outputs - first)});
+      for (int first = 0; first < to[i].outputs(); first += rows, ++jobs_left_[expert])
+        jobs_.push_back({expert, &from[i], &to[i], first, std::min(rows, to[i].outputs() - first)});
     }
   }
   work_.notify_all();
@@ -56,7 +56,7 @@ void ExpertReaders::cancel() {
 }
 
 void ExpertReaders::serve() {
-  std::vector<uint8_t> buffer;
+  Block buffer;
   std::unique_lock lock(mutex_);
   while (work_.wait(lock, [&] { return stopping_ || !jobs_.empty(); }), !stopping_) {
     const Job job = jobs_.front();
@@ -65,7 +65,7 @@ void ExpertReaders::serve() {
     lock.unlock();
     std::exception_ptr failure;
     try {
-      const cpu::Rows rows = job.from->rows(job.first, job.count, buffer);
+      const cpu::Rows rows = job.from->rows(job.expert * job.to->outputs() + job.first, job.count, buffer);
       for (int row = 0; row < job.count; row += cpu::kPanel)
         job.to->fill((job.first + row) / cpu::kPanel, cpu::part_of(rows, row, cpu::kPanel), nullptr);
     } catch (...) {
@@ -75,9 +75,9 @@ void ExpertReaders::serve() {
     --running_;
     if (failure) {
       failure_ = failure;
-    } else if (--jobs_left_[job.ticket] == 0) {
-      jobs_left_.erase(job.ticket);
-      ended_.push_back(job.ticket);
+    } else if (--jobs_left_[job.expert] == 0) {
+      jobs_left_.erase(job.expert);
+      ended_.push_back(job.expert);
     }
     if (failure_ || !ended_.empty() || running_ == 0) progress_.notify_one();
   }

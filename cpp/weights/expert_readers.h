@@ -16,16 +16,16 @@ class ExpertReaders {
   ExpertReaders();
   ~ExpertReaders();
 
-  // The matrices must outlive the reading.
-  void start(int ticket, std::span<const StoredMatrix> from, std::span<ops::Matrix> to);
-  // The tickets that have ended since the last call, once there are any. Throws if a read has failed.
+  // Fills each matrix with the expert's block of a stack. All must outlive the reading.
+  void start(int expert, std::span<const StoredMatrix> from, std::span<ops::Matrix> to);
+  // The experts that have been read since the last call, once there are any. Throws if a read has failed.
   std::vector<int> wait();
-  // Drops every ticket, and waits for the reads that have begun.
+  // Drops every expert, and waits for the reads that have begun.
   void cancel();
 
  private:
   struct Job {
-    int ticket;
+    int expert;
     const StoredMatrix* from;
     ops::Matrix* to;
     int first, count;
@@ -36,7 +36,7 @@ class ExpertReaders {
   std::mutex mutex_;
   std::condition_variable work_, progress_;
   std::deque<Job> jobs_;
-  // By ticket.
+  // By expert.
   std::map<int, int> jobs_left_;
   std::vector<int> ended_;
   std::exception_ptr failure_;

@@ -55,12 +55,11 @@ void ExpertStore::start_reading(int layer, int expert, int index) {
   size_t offset = index * slot_bytes_;
   for (const StoredMatrix& stack : layers_[layer].stacks) {
     ops::Matrix& matrix = slot.matrices.emplace_back(matrix_for(backend_, stack, layers_[layer].experts));
-    slot.stored.push_back(stack.block(expert, matrix.outputs()));
     backend_.plain ? matrix.begin_fill() : matrix.place_at(memory_.data() + offset);
     offset += matrix.bytes();
     stats_->bytes_read += stack.bytes(matrix.outputs());
   }
-  readers_.start(expert, slot.stored, slot.matrices);
+  readers_.start(expert, layers_[layer].stacks, slot.matrices);
 }
 
 void ExpertStore::release(int layer, std::span<const int> experts) {

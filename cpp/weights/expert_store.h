@@ -35,7 +35,6 @@ class ExpertStore {
 
  private:
   struct Slot {
-    std::vector<StoredMatrix> stored;
     std::vector<ops::Matrix> matrices;
     // On a GPU, it holds the memory until the slot is first used.
     std::optional<mx::array> reserved;

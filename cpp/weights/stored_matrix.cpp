@@ -81,10 +81,17 @@ class Transposer {
 StoredMatrix StoredMatrix::of(ops::Format format, int outputs, int inputs, std::vector<StoredTensor> parts) {
   std::array<size_t, kParts> sizes{};
   for (size_t i = 0; i < parts.size(); ++i) sizes[i] = parts[i].bytes / outputs;
-  return {format, outputs, inputs, sizes, [sizes, parts = std::move(parts)](int first, int count, Places to) {
-            for (size_t i = 0; i < parts.size(); ++i)
-              parts[i].file->read(parts[i].offset + first * sizes[i], count * sizes[i], to[i]);
-          }};
+  const auto locate = [sizes, parts = std::make_shared<std::vector<StoredTensor>>(std::move(parts))](int first, int) {
+    Locations found;
+    for (size_t i = 0; i < parts->size(); ++i)
+      found[i] = {(*parts)[i].file.get(), (*parts)[i].offset + first * sizes[i]};
+    return found;
+  };
+  const auto read = [sizes, locate](int first, int count, Places to) {
+    const Locations found = locate(first, count);
+    for (size_t i = 0; i < kParts && found[i].file; ++i) found[i].file->read(found[i].offset, count * sizes[i], to[i]);
+  };
+  return {format, outputs, inputs, sizes, read, locate};
 }
 
 StoredMatrix StoredMatrix::join(std::vector<StoredMatrix> matrices, const std::string& what) {
@@ -94,8 +101,11 @@ StoredMatrix StoredMatrix::join(std::vector<StoredMatrix> matrices, const std::s
       throw Error(Code::unsupported, what, " are not all stored in one format. Quantize them alike.");
   }
   whole.outputs *= int(matrices.size());
-  whole.read = [all = std::make_shared<std::vector<StoredMatrix>>(std::move(matrices))](int first, int count,
-                                                                                        Places to) {
+  const auto all = std::make_shared<std::vector<StoredMatrix>>(std::move(matrices));
+  whole.locate = [all, rows = all->front().outputs](int first, int count) {
+    return first % rows + count <= rows ? (*all)[first / rows].locate(first % rows, count) : std::nullopt;
+  };
+  whole.read = [all](int first, int count, Places to) {
     each_block(first, count, all->front().outputs, [&](int block, int row, int own, int done) {
       (*all)[block].read(row, own, skip(all->front(), to, done));
     });
@@ -104,7 +114,17 @@ StoredMatrix StoredMatrix::join(std::vector<StoredMatrix> matrices, const std::s
 }
 
 StoredMatrix StoredMatrix::pick(int count, RowMap source_of) const {
-  return {format, count, inputs, row_bytes, [source = *this, source_of](int first, int wanted, Places to) {
+  const auto locate_picked = [whole = locate, source_of](int first, int wanted) -> std::optional<Locations> {
+    for (int i = 1; i < wanted; ++i) {
+      if (source_of(first + i) != source_of(first) + i) return std::nullopt;
+    }
+    return whole(source_of(first), wanted);
+  };
+  return {format,
+          count,
+          inputs,
+          row_bytes,
+          [source = *this, source_of](int first, int wanted, Places to) {
             int low = source_of(first), high = low;
             bool consecutive = true;
             for (int i = 1; i < wanted; ++i) {
@@ -124,12 +144,8 @@ StoredMatrix StoredMatrix::pick(int count, RowMap source_of) const {
               for (size_t part = 0; part < kParts; ++part)
                 std::memcpy(skip(source, to, i)[part], from[part], source.row_bytes[part]);
             }
-          }};
-}
-
-StoredMatrix StoredMatrix::block(int index, int rows) const {
-  return {format, rows, inputs, row_bytes,
-          [whole = read, start = index * rows](int first, int count, Places to) { whole(start + first, count, to); }};
+          },
+          locate_picked};
 }
 
 StoredMatrix StoredMatrix::transposed(const cpu::Kernels& kernels, int rows) const {
@@ -157,6 +173,17 @@ cpu::Rows StoredMatrix::rows(int first, int count, std::vector<uint8_t>& buffer)
   const Places places{buffer.data(), buffer.data() + count * row_bytes[0],
                       buffer.data() + count * (row_bytes[0] + row_bytes[1])};
   read(first, count, places);
+  return {count, inputs, format, places[0], places[1], places[2]};
+}
+
+cpu::Rows StoredMatrix::rows(int first, int count, Block& buffer) const {
+  // One huge page at least: a transfer costs more for each page that it touches.
+  uint8_t* room = buffer.reserve<uint8_t>(std::max(Block::kHugePage, bytes(count) + kParts * File::room_for(0)));
+  const auto found = locate(first, count);
+  Places places{};
+  for (size_t i = 0; i < kParts && row_bytes[i]; room += File::room_for(count * row_bytes[i++]))
+    places[i] = found ? (*found)[i].file->read_within((*found)[i].offset, count * row_bytes[i], room) : room;
+  if (!found) read(first, count, places);
   return {count, inputs, format, places[0], places[1], places[2]};
 }
 

@@ -22,6 +22,13 @@ struct StoredMatrix {
   static constexpr size_t kParts = 3;
   using Places = std::array<uint8_t*, kParts>;
 
+  // The start of some rows of one part.
+  struct Location {
+    const File* file = nullptr;
+    size_t offset = 0;
+  };
+  using Locations = std::array<Location, kParts>;
+
   // Each of the `parts` holds `outputs` rows, one after another.
   static StoredMatrix of(ops::Format format, int outputs, int inputs, std::vector<StoredTensor> parts);
   // One below another. They are alike in format and size, or it throws UNSUPPORTED, naming `what`.
@@ -29,8 +36,6 @@ struct StoredMatrix {
 
   // Rows that are near each other in the result should be so here: all that lie between them are read too.
   StoredMatrix pick(int count, RowMap source_of) const;
-  // One of its blocks of `rows` rows.
-  StoredMatrix block(int index, int rows) const;
   // Each block of `rows` rows, transposed, as floats. A whole block is held while it is read.
   StoredMatrix transposed(const cpu::Kernels& kernels, int rows) const;
   // Each block of `rows` rows, made a whole number of panels by repeating its last.
@@ -39,11 +44,15 @@ struct StoredMatrix {
   size_t bytes(size_t rows) const { return rows * (row_bytes[0] + row_bytes[1] + row_bytes[2]); }
   // They lie in `buffer`, from its start.
   cpu::Rows rows(int first, int count, std::vector<uint8_t>& buffer) const;
+  // The same, for a file that is read past the system's cache.
+  cpu::Rows rows(int first, int count, Block& buffer) const;
 
   ops::Format format;
   int outputs, inputs;
   std::array<size_t, kParts> row_bytes;
   std::function<void(int first, int count, Places to)> read;
+  // Unless the rows have to be put together.
+  std::function<std::optional<Locations>(int first, int count)> locate = [](int, int) { return std::nullopt; };
 };
 
 }  // namespace mi::weights

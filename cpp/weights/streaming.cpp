@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "weights/matrix_writer.h"
 
 namespace mi::weights {
@@ -114,11 +115,18 @@ std::shared_ptr<const ExpertStats> Streaming::finish() {
     if (!open_quantized())
       throw Error(Code::io_failed, path_, " was replaced as it was being written. Load the model again.");
   }
-  for (const StoredTensors* tensors : {&loader_.tensors(), &std::as_const(quantized_)}) {
-    for (const auto& [name, tensor] : *tensors) tensor.file->watch();
-  }
   std::vector<ExpertStore::Layer> layers;
-  for (const Layer& layer : layers_) layers.push_back(describe(layer));
+  size_t stored_bytes = 0;
+  for (const Layer& layer : layers_) {
+    for (const StoredMatrix& stack : layers.emplace_back(describe(layer)).stacks)
+      stored_bytes += stack.bytes(stack.outputs);
+  }
+  // The system's cache is a second level if it can hold most of the experts. If not, it only costs time.
+  const size_t held = loader_.backend().device_name() == "cuda" ? 0 : loader_.weight_bytes() + cache_bytes();
+  const bool cached = !options_.direct && (holds_all() || held + stored_bytes / 2 <= machine_memory());
+  for (const StoredTensors* tensors : {&loader_.tensors(), &std::as_const(quantized_)}) {
+    for (const auto& [name, tensor] : *tensors) tensor.file->watch(cached);
+  }
   const auto stats = std::make_shared<ExpertStats>();
   store_->emplace(loader_.backend(), std::move(layers), slots_, options_.pins, stats);
   return stats;

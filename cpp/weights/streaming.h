@@ -13,6 +13,8 @@ struct ExpertOptions {
   std::vector<std::pair<int, int>> pins = {};
   // For the files of experts that are quantized while loading.
   std::string folder = "";
+  // Read past the system's cache, even if it has room for them.
+  bool direct = false;
 };
 
 // Takes a model's experts out of its load, and sets up the store that reads them later. The calls come in this order.

@@ -50,6 +50,7 @@ void check_streamed(const std::string& name) {
     spec.experts.cache_bytes = 1;
     const std::string refusal = error_of(Code::invalid_argument, [&] { load(spec); });
     spec.experts.cache_bytes = std::stoul(refusal.substr(refusal.rfind("least ") + 6));
+    spec.experts.direct = true;
     const auto runner = load(spec).runner;
     const std::vector<float> actual = logits_of(runner);
     CHECK(runner->setup().experts->misses > 10 && runner->setup().experts->resident_bytes == spec.experts.cache_bytes);
@@ -60,9 +61,10 @@ void check_streamed(const std::string& name) {
   }
 }
 
-const bool streamed = add_tests("experts: streamed ones give the logits of resident ones",
-                                std::vector<std::string>{"granitemoe", "gpt_oss", "gpt_oss-mxfp4", "mixtral-q4"},
-                                std::identity(), check_streamed);
+const bool streamed =
+    add_tests("experts: streamed ones give the logits of resident ones",
+              std::vector<std::string>{"granitemoe", "gpt_oss", "gpt_oss-mxfp4", "mixtral", "mixtral-q4"},
+              std::identity(), check_streamed);
 
 }  // namespace
 }  // namespace mi::test

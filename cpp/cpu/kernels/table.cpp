@@ -6,6 +6,7 @@
 #include "cpu/kernels/decoded_product.h"
 #include "cpu/kernels/delta_rule.h"
 #include "cpu/kernels/fit.h"
+#include "cpu/kernels/nibbles.h"
 #include "cpu/kernels/viterbi.h"
 
 namespace mi::cpu {
@@ -105,6 +106,7 @@ const Kernels MI_KERNELS = {
     .delta_rule = delta_rule,
     .fit = fit,
     .pack = pack,
+    .pack_nibbles = pack_nibbles,
     .gather = gather,
     .unpack_stretch = unpack_stretch,
     .expand_stretch = expand_stretch,
