@@ -56,6 +56,7 @@ class Pool {
   void run(int threads, int jobs, void (*call)(const void*, int), const void* body) {
     const std::lock_guard one_caller(caller_);
     threads = grow_to(threads);
+    resting_ = false;
     call_ = call;
     body_ = body;
     unfinished_ = jobs;
@@ -68,6 +69,8 @@ class Pool {
     }
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
+
+  void rest() { resting_ = true; }
 
   void stop() {
     const std::lock_guard one_caller(caller_);
@@ -103,7 +106,7 @@ class Pool {
       if (self < threads_) work(self);
       const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
       while (!spin_until(called)) {
-        if (std::chrono::steady_clock::now() < deadline) continue;
+        if (!resting_ && std::chrono::steady_clock::now() < deadline) continue;
         std::unique_lock lock(mutex_);
         ++sleepers_;
         wake_.wait(lock, called);
@@ -133,7 +136,7 @@ class Pool {
   alignas(128) std::atomic<int> unfinished_{0};
   alignas(128) std::atomic<uint64_t> round_{0};
   std::atomic<int> threads_{0}, sleepers_{0};
-  std::atomic<bool> stopping_{false};
+  std::atomic<bool> stopping_{false}, resting_{false};
   void (*call_)(const void*, int) = nullptr;
   const void* body_ = nullptr;
   alignas(128) std::mutex caller_, mutex_;
@@ -154,6 +157,8 @@ void detail::run_jobs(int threads, int jobs, void (*call)(const void*, int), con
   if (threads > 1 && jobs > 1) return pool().run(std::min(threads, kMaxThreads), jobs, call, body);
   for (int job = 0; job < jobs; ++job) call(body, job);
 }
+
+void rest_pool() { pool().rest(); }
 
 void stop_pool() { pool().stop(); }
 

@@ -18,6 +18,9 @@ void parallel_for(int threads, int jobs, const Body& body) {
   detail::run_jobs(threads, jobs, [](const void* erased, int job) { (*static_cast<const Body*>(erased))(job); }, &body);
 }
 
+// Lets the pool's threads sleep at once, for a caller that is about to wait for others that need the cores.
+void rest_pool();
+
 // Ends the pool's threads. The next call starts them again.
 void stop_pool();
 

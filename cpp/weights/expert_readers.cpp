@@ -1,5 +1,7 @@
 #include "weights/expert_readers.h"
 
+#include "cpu/pool.h"
+
 namespace mi::weights {
 namespace {
 
@@ -40,6 +42,7 @@ void ExpertReaders::start(int expert, std::span<const StoredMatrix> from, std::s
 }
 
 std::vector<int> ExpertReaders::wait() {
+  cpu::rest_pool();
   std::unique_lock lock(mutex_);
   progress_.wait(lock, [&] { return failure_ || !ended_.empty(); });
   if (failure_) std::rethrow_exception(failure_);
