@@ -78,7 +78,7 @@ function sizeAgainstDivergence(size, { threads }) {
   return { source, judge };
 }
 
-/** The float fixtures with weights of their own. mlx-lm has no "_text" types but Gemma 3's. */
+/** The float fixtures with weights of their own. */
 function tinySources(parent) {
   const isFloat = (name) =>
     existsSync(join(FIXTURES, name, "model.safetensors")) &&
@@ -91,25 +91,43 @@ function tinySources(parent) {
     });
 }
 
-function opensInMlxLm({ threads }) {
+/** From mlx-lm's logits, or else its error. Stock MLX on our side too, so that only a misread file can show. */
+async function againstMlxLm(folders, threads) {
   const ids = Array.from({ length: 12 }, (_, i) => 20 * i + 7);
+  const errors = JSON.parse(python(benchFile("quality/mlx_lm_logits.py"), JSON.stringify(ids), ...folders));
+  const results = [];
+  process.env.MLX_INFERENCE_KERNELS = "mlx";
+  for (const folder of folders) {
+    const windows = () => [{ ids, logits: readFloats(join(folder, "mlx-lm.f32")) }];
+    results.push(errors[folder]?.split("\n")[0] ?? (await divergenceOf(folder, windows(), threads)));
+  }
+  delete process.env.MLX_INFERENCE_KERNELS;
+  return results.map((result) => ({ ours: result.toPrecision?.(2) ?? result, met: result <= FLOAT_KL_LIMIT }));
+}
+
+/** Some fixtures use settings that mlx-lm lacks. It cannot judge those, which shows before any conversion. */
+function opensInMlxLm({ threads }) {
   async function judge(parent) {
     const { convert } = await import("mlx-inference");
-    const cases = [{ name: "SmolLM2-135M", source: snapshot("135M") }, ...tinySources(parent)].flatMap((one) =>
+    const tiny = tinySources(parent);
+    const before = await againstMlxLm(
+      tiny.map(({ source }) => source),
+      threads,
+    );
+    const sources = [{ name: "SmolLM2-135M", source: snapshot("135M") }, ...tiny.filter((_, i) => before[i].met)];
+    const cases = sources.flatMap((one) =>
       ["affine", "mxfp4"].map((mode) => ({ ...one, mode, folder: join(parent, `${one.name} ${mode}`) })),
     );
     for (const { source, folder, mode } of cases)
       await convert(source, folder, { quantize: { bits: 4, groupSize: 32, mode }, threads });
-    const script = benchFile("quality/mlx_lm_logits.py");
-    const errors = JSON.parse(python(script, JSON.stringify(ids), ...cases.map(({ folder }) => folder)));
-    const findings = [];
-    for (const { name, mode, folder } of cases) {
-      const windows = () => [{ ids, logits: readFloats(join(folder, "mlx-lm.f32")) }];
-      const kl = errors[folder] ? NaN : await divergenceOf(folder, windows(), threads);
-      const ours = errors[folder] ?? kl.toPrecision(2);
-      findings.push({ measure: `${name} ${mode}, mean KL`, ours, limit: KL_LIMIT, met: kl <= KL_LIMIT });
-    }
-    return findings;
+    const after = await againstMlxLm(
+      cases.map(({ folder }) => folder),
+      threads,
+    );
+    return [
+      ...cases.map(({ name, mode }, i) => ({ measure: `${name} ${mode}, mean KL`, limit: FLOAT_KL_LIMIT, ...after[i] })),
+      ...tiny.flatMap(({ name }, i) => (before[i].met ? [] : { measure: `${name}, unconverted`, ours: before[i].ours })),
+    ];
   }
   return { judge: () => inFolder(judge) };
 }
