@@ -1,6 +1,7 @@
 #include "binding/exports.h"
 #include "binding/values.h"
 #include "engine/thread.h"
+#include "gpu/runtime.h"
 
 namespace mi::binding {
 namespace {
@@ -14,6 +15,7 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
          [](Info info) { unwrap<Channel>(info[0])->keep_alive(info.Env(), info[1].ToBoolean()); });
   define(exports, "release", [](Info info) { info[0].As<Napi::External<Handle>>().Data()->release(info.Env()); });
   define(exports, "shutDown", [](Info) { engine::shut_down(); });
+  define(exports, "takeWarning", [](Info info) { return Napi::String::New(info.Env(), gpu::take_warning()); });
   define_decoding(exports);
   define_encoders(exports);
   define_grammars(exports);

@@ -297,6 +297,8 @@ export interface Addon {
   keepAlive(channel: Handle<"channel">, alive: boolean): void;
   release(handle: Handle<string>): void;
   shutDown(): void;
+  /** Empty, but once after a GPU kernel has failed its check. */
+  takeWarning(): string;
 
   systemInfo(...address: Address): void;
   loadModel(...args: [...Address, LoadSpec]): void;

@@ -93,6 +93,8 @@ export function runJob<Result, Progress = never>(
         return;
       }
       unwatch();
+      const warning = addon.takeWarning();
+      if (warning) process.emitWarning(warning, { code: "MLX_INFERENCE_KERNEL" });
       receivers.delete(id);
       if (receivers.size === 0) addon.keepAlive(channel, false);
       if (stopped && kind === DONE) discard?.(payload as Result);

@@ -3,7 +3,7 @@ import { runJob } from "./native.js";
 export interface SystemInfo {
   /** Where a model runs by default. */
   device: "metal" | "cuda" | "cpu";
-  /** "avx512", "avx2", "neon" or "portable" for this library's CPU kernels; "mlx" for MLX's own operations. */
+  /** "avx512", "avx2", "neon" or "portable" for this library's CPU kernels; "cuda" or "metal" for its GPU kernels; "mlx" for MLX's own operations. */
   kernels: string;
   /** The default for the option `threads`. */
   threads: number;

@@ -7,11 +7,12 @@ import { bin, findPip, root, run } from "./tools.mjs";
 
 // Versions of clang-format disagree, so it is pinned.
 const CLANG_FORMAT = "clang-format==23.1.5";
+const NATIVE = ["*.cpp", "*.h", "*.metal", "*.cu"];
 const write = process.argv.includes("--write");
 
 const folder = join(root, ".cache", CLANG_FORMAT.replace("==", "-"));
 if (!existsSync(folder)) run([...findPip(), "install", "--quiet", "--target", folder, CLANG_FORMAT]);
-const listing = execFileSync("git", ["ls-files", "-z", "-co", "--exclude-standard", "*.cpp", "*.h"], { cwd: root });
+const listing = execFileSync("git", ["ls-files", "-z", "-co", "--exclude-standard", ...NATIVE], { cwd: root });
 const sources = String(listing)
   .split("\0")
   .filter((path) => path && existsSync(join(root, path)));

@@ -47,7 +47,8 @@ function control(size, { chunks = DEFAULT_CHUNKS[size], threads }, type = "F16")
 
 function sameFile(size, type, settings) {
   const peer = llamaTokens(size, type);
-  const { judge: judgePerplexity } = control(size, settings, type);
+  // llama.cpp's own rounding of the inputs to K-quants costs more than the tolerance, so it gets the weights as floats.
+  const { judge: judgePerplexity } = control(size, settings, `${type}-expanded`);
   async function judge(model) {
     const ids = await model.tokenize(readFileSync(corpus(), "utf8"), { raw: true });
     const wrong = peer.filter((id, i) => ids[i] !== id).length + Math.max(0, ids.length - peer.length);

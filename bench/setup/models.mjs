@@ -15,7 +15,7 @@ export function hubSnapshot(id, ...further) {
 
 /** Here and below, `size` is SmolLM2's "135M", "360M" or "1.7B", or else "granite" or "qwen3.5". */
 export function snapshot(size) {
-  if (size === "qwen3.5") return artifact("models/qwen3.5", (path) => python(benchFile("setup/random_qwen.py"), path));
+  if (size === "qwen3.5") return artifact("models/qwen3.5", (path) => python(benchFile("setup/random_qwen3_5.py"), path));
   if (size === "granite") return hubSnapshot("ibm-granite/granite-3.1-1b-a400m-instruct");
   return hubSnapshot(`HuggingFaceTB/SmolLM2-${size}-Instruct`);
 }
@@ -48,6 +48,10 @@ export function activeShare(size) {
 /** `type` is "F16", or one of llama-quantize's. */
 export function gguf(size, type) {
   return artifact(`models/${size}-${type}.gguf`, (path) => {
+    if (type.endsWith("-expanded")) {
+      execute(llamaTool("llama-quantize"), ["--allow-requantize", gguf(size, type.split("-")[0]), path, "F16"]);
+      return;
+    }
     if (type === "F16") {
       python(join(llamaSource(), "convert_hf_to_gguf.py"), snapshot(size), "--outtype", "f16", "--outfile", path);
       return;

@@ -1,11 +1,11 @@
-"""Writes the model of random_mixture.py for llama.cpp: the same shape and sizes of weights, in Q4_0, with no tokenizer."""
+"""Writes the mixture of random_qwen3.py for llama.cpp: the same shape and sizes of weights, in Q4_0, with no tokenizer."""
 
 import math
 import sys
 
 import gguf
 import numpy as np
-from random_mixture import CONFIG, EXPERT_WIDTH, EXPERTS, HEAD, HEADS, KV_HEADS, LAYERS, VOCAB, WIDTH
+from random_qwen3 import CONFIG, EXPERT_WIDTH, EXPERTS, HEAD, HEADS, KV_HEADS, LAYERS, VOCAB, WIDTH
 
 BLOCK, BLOCK_BYTES = 32, 18
 SCALE = 2**-10

@@ -7,4 +7,4 @@ from huggingface_hub import snapshot_download
 model, *further = sys.argv[1:]
 if further:
     snapshot_download(model, allow_patterns=further)
-print(snapshot_download(model, allow_patterns=["*.json", "*.safetensors", "merges.txt"], ignore_patterns=["*/*"]))
+print(snapshot_download(model, allow_patterns=["*.json", "*.jinja", "*.safetensors", "merges.txt"], ignore_patterns=["*/*"]))

@@ -48,7 +48,7 @@ ops::KvPlan plan_cache(const ops::Backend& backend, const ops::CacheShape& kept,
         quantize(layer, PageEncoding::affine, bits, entry["group_size"].size_or(64, 1 << 20), "kv_config.json");
     }
   }
-  const bool paged = options.layout.empty() ? !backend.plain : options.layout == "paged";
+  const bool paged = options.layout.empty() ? !backend.plain || backend.shaders : options.layout == "paged";
   return {backend,
           {layers, kept.states},
           paged ? ops::KvLayout::paged : ops::KvLayout::contiguous,
@@ -59,6 +59,7 @@ std::shared_ptr<const ops::KvPlan> widen(const ops::KvPlan& plan) {
   bool narrow = plan.backend.dtype == mx::float16;
   ops::KvPlan wide = plan;
   wide.backend.dtype = mx::float32;
+  wide.arenas.clear();
   for (ops::KvShape& group : wide.groups) {
     narrow |= group.real == Real::f16;
     group = {group.layers, group.heads, group.dim, PageEncoding::floats, Real::f32, 0, 0, group.window};

@@ -1,6 +1,7 @@
 #include "engine/load.h"
 
 #include "cpu/bandwidth.h"
+#include "engine/warm_up.h"
 #include "models/registry.h"
 
 namespace mi::engine {
@@ -67,6 +68,16 @@ class ModelPlan {
     cache_.budget = ops::Budget::open(loader.backend(), spec_.memory_limit, sizes_.weight_bytes, sizes_.work_bytes);
   }
 
+  // Once the weights are read. Returns whether there is more to do.
+  bool warm_up_slice() {
+    if (warmed_ < warm_up_steps())
+      warm_up(*model_, std::make_shared<ops::KvPlan>(cache_), std::min(kWarmUpSteps[warmed_++], sizes_.context_length));
+    return warmed_ < warm_up_steps();
+  }
+
+  // Of the progress that is reported. Each step of the warm-up counts as much as a quarter of the reading.
+  double share_done() const { return double(4 + warmed_) / double(4 + warm_up_steps()); }
+
   LoadedModel finish() {
     const ops::Backend& backend = loader.backend();
     PrefixOptions prefixes = spec_.prefixes;
@@ -91,6 +102,7 @@ class ModelPlan {
   weights::Loader loader;
 
  private:
+  size_t warm_up_steps() const { return loader.backend().shaders && !streaming_ ? std::size(kWarmUpSteps) : 0; }
   bool holds_all() const { return !streaming_ || streaming_->holds_all(); }
   size_t dense_bytes() const { return loader.weight_bytes() - (streaming_ ? 0 : loader.tally().expert_bytes); }
 
@@ -161,6 +173,7 @@ class ModelPlan {
   models::ModelShape shape_;
   ops::KvPlan cache_;
   Estimate sizes_{};
+  size_t warmed_ = 0;
   std::shared_ptr<cache::PageFiles> files_;
 };
 

@@ -12,6 +12,7 @@ namespace {
 
 // Attention runs in floats, so each of its multiply-adds takes longer than one of a quantized product.
 constexpr double kAttentionCost = 3;
+constexpr size_t kKeptRoom = size_t(2) << 30;
 
 bool has_ended(Request& request) {
   if (request.adapter && request.adapter->changes.empty())
@@ -143,6 +144,7 @@ void Runner::turn() {
     prepare_rows();
     publish_stats();
     run_step();
+    trim_if_idle();
   } catch (...) {
     recover(Error::current());
   }
@@ -206,6 +208,13 @@ void Runner::run_step() {
   if (prefills) pacer_.record(work, std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count());
 }
 
+// Room that a burst of requests left behind goes back to the system.
+void Runner::trim_if_idle() {
+  ops::Budget& budget = *setup_.plan->budget;
+  const auto has_work = [](const auto& row) { return !row->request->ended(); };
+  if (budget.idle_bytes() > kKeptRoom && waiting_.empty() && std::ranges::none_of(rows_, has_work)) budget.trim();
+}
+
 void Runner::collect(Step step) {
   try {
     step.collect();
@@ -221,7 +230,11 @@ void Runner::recover(const Error& error) {
   ops::drain(model_->backend());
   std::exchange(in_flight_, {}).abandon(error);
   for (const auto& row : rows_) {
-    if (!row->request->sequence()) continue;
+    if (!row->request->sequence()) {
+      // It cannot be computed again, and pages of a plain backend share their arrays.
+      if (setup_.plan->backend.plain && row->request->cache().length()) row->request->abandon(error);
+      continue;
+    }
     row->request->forget();
     row->running = false;
   }

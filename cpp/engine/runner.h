@@ -58,6 +58,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   void admit();
   void drop_ended();
   void run_step();
+  void trim_if_idle();
   void collect(Step step);
   void recover(const Error& error);
   void publish_stats();

@@ -42,8 +42,13 @@ void load_weights(Spec spec, std::shared_ptr<Listener<LoadProgress, Result>> lis
       }
       weights::Loader& loader = plan->loader;
       loader.backend().activate();
-      const bool more = loader.read_slice();
-      listener->progress({loader.bytes_read(), loader.bytes_to_read()});
+      bool more = loader.read_slice();
+      double share = 1;
+      if constexpr (requires { plan->warm_up_slice(); }) {
+        more = more || plan->warm_up_slice();
+        share = plan->share_done();
+      }
+      listener->progress({size_t(share * double(loader.bytes_read())), loader.bytes_to_read()});
       if (more) return load_weights(spec, listener, plan);
       mx::clear_cache();
       listener->done(plan->finish());

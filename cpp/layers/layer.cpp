@@ -18,13 +18,13 @@ int Site::add_state(size_t floats) const {
 
 Stage residual(Feed feed, std::optional<ops::Norm> after) {
   return [feed = std::move(feed), after = std::move(after)](const Pass& pass, const mx::array& x) {
-    return after ? x + pass.normalise(feed(pass, x, std::nullopt), after) : feed(pass, x, x);
+    return after ? ops::add_normalised(pass.backend, feed(pass, x, std::nullopt), *after, x) : feed(pass, x, x);
   };
 }
 
 mx::array Layer::finish(const Pass& pass, const mx::array& input, const mx::array& mixed) const {
-  mx::array x = after_mixer ? input + pass.normalise(pass.project_add(mixed, mixer.output, std::nullopt), after_mixer)
-                            : pass.project_add(mixed, mixer.output, input);
+  mx::array x = pass.project_add(mixed, mixer.output, after_mixer ? std::nullopt : std::optional(input));
+  if (after_mixer) x = ops::add_normalised(pass.backend, x, *after_mixer, input);
   for (const Stage& stage : stages) x = stage(pass, x);
   return x;
 }

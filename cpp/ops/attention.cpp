@@ -1,5 +1,6 @@
 #include "ops/attention.h"
 
+#include "ops/gpu_ops.h"
 #include "ops/inputs.h"
 #include "ops/plain_attention.h"
 
@@ -22,7 +23,11 @@ mx::array merge_heads(const mx::array& x) { return mx::reshape(mx::transpose(x, 
 
 BatchAttention::BatchAttention(const Backend& backend, std::vector<Segment> segments)
     : backend_(backend), segments_(std::move(segments)) {
-  if (backend.plain) return;
+  if (backend.plain) {
+    for (int group = 0; group < int(segments_[0].store->runs().size()); ++group)
+      placements_.push_back(Placement::of(segments_, group));
+    return;
+  }
   plan_ = std::make_shared<Plan>();
   int first = 0;
   for (const auto& [store, position, count, mask] : segments_) {
@@ -59,14 +64,15 @@ mx::array BatchAttention::operator()(int layer, const mx::array& queries, const 
   const mx::array q = selection ? mx::depends({queries}, selection->stored)[0] : queries;
   const auto mask_of = [&](size_t i) { return selection ? selection->masks[i] : segments_[i].mask; };
   if (backend_.plain) {
+    const KvPlan::Slot slot = segments_[0].store->plan()->slots[layer];
+    bool masked = false;
+    for (size_t i = 0; i < segments_.size(); ++i) masked |= mask_of(i).has_value();
     std::vector<mx::array> parts;
-    for (int i = 0, first = 0; i < int(segments_.size()); first += segments_[i++].count) {
-      Segment segment = segments_[i];
-      segment.mask = mask_of(i);
-      std::vector<mx::array> own;
-      for (const mx::array& x : kv) own.push_back(rows_of(x, first, segment.count));
-      parts.push_back(
-          attend_plainly(backend_, segment, layer, rows_of(q, first, segment.count), std::move(own), pattern));
+    for (const Placement& placement : placements_[slot.group]) {
+      std::vector heads{rows_of(q, placement.first_token, placement.tokens)};
+      for (const mx::array& x : kv) heads.push_back(rows_of(x, placement.first_token, placement.tokens));
+      const auto ours = backend_.shaders && !masked ? gpu_attend(backend_, placement, slot.layer, heads, pattern) : std::nullopt;
+      parts.push_back(ours ? *ours : attend_plainly(backend_, placement, slot.layer, heads, pattern, selection));
     }
     return mx::concatenate(std::move(parts), 0);
   }

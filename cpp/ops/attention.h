@@ -7,19 +7,11 @@
 #include <vector>
 
 #include "cpu/attention.h"
-#include "ops/kv_store.h"
 #include "ops/linear.h"
+#include "ops/placement.h"
 #include "ops/rope.h"
 
 namespace mi::ops {
-
-// One sequence's share of a batch: its next `count` tokens, which follow the `position` that it has in `store`.
-struct Segment {
-  KvStore* store;
-  int position, count;
-  // Bool [count, position + count], for tokens that see only some of those before them: the branches of a tree.
-  std::optional<mx::array> mask = std::nullopt;
-};
 
 // RMS norms of each head, before any rotation.
 struct HeadNorms {
@@ -51,6 +43,7 @@ struct Selection {
 class BatchAttention {
  public:
   BatchAttention(const Backend& backend, std::vector<Segment> segments);
+  BatchAttention(const BatchAttention&) = delete;
 
   const std::vector<Segment>& segments() const { return segments_; }
 
@@ -80,6 +73,8 @@ class BatchAttention {
   const Backend& backend_;
   std::vector<Segment> segments_;
   std::shared_ptr<Plan> plan_;
+  // For each group of layers, if the backend is plain. They point into the segments.
+  std::vector<std::vector<Placement>> placements_;
 };
 
 // [tokens, heads * dim] to [1, heads, tokens, dim], which is what stock attention takes, and back.

@@ -23,42 +23,55 @@ mx::array select_plainly(const Segment& segment, const mx::array& queries, const
   return mx::put_along_axis(mx::zeros_like(seen), best, mx::array(true), 1) && seen;
 }
 
+struct Indexed {
+  mx::array queries, keys, weights;
+};
+
+void select_in(const Placement& placement, int layer, const Indexed& batch, const Rope& rope, int count,
+               Selection& selection) {
+  const auto rotated = [&](const mx::array& x) {
+    return prepare_heads(placement, rows_of(x, placement.first_token, placement.tokens), nullptr, &rope);
+  };
+  const mx::array queries = rotated(batch.queries), keys = rotated(batch.keys);
+  store_plainly(placement, layer, keys, keys);
+  const auto stored = placement.arena().arrays(layer);
+  selection.stored.insert(selection.stored.end(), stored.begin(), stored.end());
+  for (int i = 0, token = 0; i < int(placement.segments.size()); token += placement.segments[i++].count) {
+    const Segment& segment = placement.segments[i];
+    if (segment.end() <= count) continue;
+    selection.masks[placement.first_segment + i] = select_plainly(
+        segment, positions_of(queries, token, segment.count), read_plainly(placement, layer, placement.seen(i)).first,
+        rows_of(batch.weights, placement.first_token + token, segment.count), count);
+  }
+}
+
 }  // namespace
 
 Selection BatchAttention::select(int layer, const mx::array& q, const mx::array& k, const mx::array& weights,
                                  const Rope& rope, int count) const {
-  const int dim = k.shape(1);
   Selection selection{std::vector<std::optional<mx::array>>(segments_.size()), {}};
-  const cpu::Attention pages = backend_.plain ? cpu::Attention{} : describe(layer, &rope);
-  if (!backend_.plain) {
-    selection.stored = run_on_cpu("IndexKeys", {k}, {{1}}, mx::float32,
-                                  [pages, context = backend_.host, plan = plan_](const Buffers& buffers) {
-                                    cpu::Attention own = pages;
-                                    own.query_heads = 1;
-                                    own.keys = own.values = buffers.in(0);
-                                    cpu::run_attention(context, own);
-                                  });
+  if (backend_.plain) {
+    const KvPlan::Slot slot = segments_[0].store->plan()->slots[layer];
+    for (const Placement& placement : placements_[slot.group])
+      select_in(placement, slot.layer, {q, k, weights}, rope, count, selection);
+    return selection;
   }
-  for (int i = 0, first = 0; i < int(segments_.size()); first += segments_[i++].count) {
-    const Segment& segment = segments_[i];
-    const int end = segment.position + segment.count;
-    if (backend_.plain) {
-      const auto rotated = [&](const mx::array& x) {
-        return rope.rotate(split_heads(rows_of(x, first, segment.count), dim), segment.position);
-      };
-      const mx::array own = rotated(k);
-      const auto [keys, values] = store_and_read(segment, layer, {own, own});
-      selection.stored.insert(selection.stored.end(), {keys, values});
-      if (end > count)
-        selection.masks[i] = select_plainly(segment, rotated(q), keys, rows_of(weights, first, segment.count), count);
-    } else if (end > count) {
-      selection.masks[i] =
-          run_on_cpu("Select", {q, weights, selection.stored[0]}, {{segment.count, end}}, mx::bool_,
-                     [=, context = backend_.host, plan = plan_, heads = weights.shape(1)](const Buffers& buffers) {
-                       cpu::select_positions(context, {pages, pages.sequences[i], heads, buffers.in(0), buffers.in(1),
-                                                       count, buffers.out<uint8_t>()});
-                     })[0];
-    }
+  const cpu::Attention pages = describe(layer, &rope);
+  selection.stored = run_on_cpu("IndexKeys", {k}, {{1}}, mx::float32,
+                                [pages, context = backend_.host, plan = plan_](const Buffers& buffers) {
+                                  cpu::Attention own = pages;
+                                  own.query_heads = 1;
+                                  own.keys = own.values = buffers.in(0);
+                                  cpu::run_attention(context, own);
+                                });
+  for (size_t i = 0; i < segments_.size(); ++i) {
+    if (segments_[i].end() <= count) continue;
+    selection.masks[i] =
+        run_on_cpu("Select", {q, weights, selection.stored[0]}, {{segments_[i].count, segments_[i].end()}}, mx::bool_,
+                   [=, context = backend_.host, plan = plan_, heads = weights.shape(1)](const Buffers& buffers) {
+                     cpu::select_positions(context, {pages, pages.sequences[i], heads, buffers.in(0), buffers.in(1),
+                                                     count, buffers.out<uint8_t>()});
+                   })[0];
   }
   return selection;
 }

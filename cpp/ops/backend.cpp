@@ -9,6 +9,7 @@
 #include "base/machine.h"
 #include "cpu/levels.h"
 #include "cpu/pool.h"
+#include "gpu/runtime.h"
 #include "ops/budget.h"
 
 namespace mi::ops {
@@ -31,10 +32,22 @@ void require_metal() {
   }
 }
 
-const cpu::Kernels* choose_kernels(const std::string& wanted) {
+// None of these overrides what the user has set.
+void configure_cuda() {
+  // Otherwise it throws once it has seen some hundreds of shapes.
+  setenv("MLX_ENABLE_CACHE_THRASHING_CHECK", "0", 0);
+  // Otherwise it rounds the inputs of float32 products to 10 bits.
+  setenv("MLX_ENABLE_TF32", "0", 0);
+  // Otherwise compiled kernels are kept in the temporary folder, and lost with it.
+  const char *cache = std::getenv("XDG_CACHE_HOME"), *home = std::getenv("HOME");
+  const std::string folder = cache && *cache ? cache : home ? join(home, "/.cache") : "";
+  if (!folder.empty()) setenv("MLX_PTX_CACHE_DIR", join(folder, "/mlx-inference/kernels/", mx::version()).c_str(), 0);
+}
+
+const cpu::Kernels* choose_kernels(const std::string& wanted, const std::string& shaders) {
   const auto levels = cpu::supported_kernels();
-  if (wanted.empty() || wanted == "mlx") return levels.front();
-  std::string names;
+  if (wanted.empty() || wanted == "mlx" || wanted == shaders) return levels.front();
+  std::string names = shaders.empty() ? "" : shaders + ", ";
   for (const cpu::Kernels* level : levels) {
     if (wanted == level->name) return level;
     names += join(level->name, ", ");
@@ -57,18 +70,22 @@ Backend Backend::choose(DeviceChoice choice, int threads) {
   const char* variable = std::getenv("MLX_INFERENCE_KERNELS");
   const std::string wanted = variable ? variable : "";
   const bool gpu = choice != DeviceChoice::cpu && has_gpu();
-  return {gpu ? mx::Device::gpu : mx::Device::cpu,
-          {choose_kernels(wanted), threads > 0 ? threads : std::min(machine_cores(), cpu::kMaxThreads)},
-          gpu || wanted == "mlx"};
+  const std::string shaders = has_gpu() ? gpu::device_runtime().name : "";
+  Backend backend{gpu ? mx::Device::gpu : mx::Device::cpu,
+                  {choose_kernels(wanted, shaders), threads > 0 ? threads : std::min(machine_cores(), cpu::kMaxThreads)},
+                  gpu || wanted == "mlx"};
+  // On Metal ours have yet to be timed against MLX's own, so they are used only if asked for.
+  if (gpu && (wanted == shaders || (shaders == "cuda" && wanted != "mlx"))) backend.shaders = &gpu::device_runtime();
+  return backend;
 }
 
 Backend Backend::for_weights(mx::Dtype stored) const {
-  return {device, host, plain, is_gpu() ? stored : mx::float32, reads_weights};
+  return {device, host, plain, is_gpu() ? stored : mx::float32, reads_weights, shaders};
 }
 
 std::string Backend::device_name() const { return !is_gpu() ? "cpu" : mx::metal::is_available() ? "metal" : "cuda"; }
 
-std::string Backend::kernels_name() const { return plain ? "mlx" : host.kernels->name; }
+std::string Backend::kernels_name() const { return shaders ? shaders->name : plain ? "mlx" : host.kernels->name; }
 
 size_t Backend::memory_bytes() const {
   if (device_name() != "cuda") return machine_memory();
@@ -99,7 +116,7 @@ void Backend::require_memory(size_t bytes, const std::string& what, const std::s
 }
 
 int Backend::chunk_size(int tokens) const {
-  // A GPU prepares kernels for each new shape, and ours work in blocks of rows.
+  // MLX prepares kernels for each new shape, and ours work in blocks of rows.
   if (is_gpu()) return int(std::bit_floor(unsigned(tokens)));
   return tokens < cpu::kRowBlock ? tokens : tokens - tokens % cpu::kRowBlock;
 }
@@ -109,8 +126,7 @@ void Backend::end_layer(const mx::array& x) const {
 }
 
 void start_runtime() {
-  // Otherwise CUDA throws once it has seen some hundreds of shapes.
-  if (mx::cu::is_available()) setenv("MLX_ENABLE_CACHE_THRASHING_CHECK", "0", 0);
+  if (mx::cu::is_available()) configure_cuda();
   // By default MLX keeps freed GPU buffers until memory is full.
   mx::set_cache_limit(has_gpu() ? size_t(1) << 30 : size_t(32) << 20);
 }

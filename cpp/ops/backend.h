@@ -5,20 +5,26 @@
 #include "base/mlx.h"
 #include "cpu/context.h"
 
+namespace mi::gpu {
+class Runtime;
+}
+
 namespace mi::ops {
 
 enum class DeviceChoice { automatic, cpu, gpu };
 
-// Where a model runs, and so which form each op takes: our CPU kernels, or its plain twin in stock MLX.
+// Where a model runs, and so which form each op takes: our kernels, or its plain twin in stock MLX.
 struct Backend {
   mx::Device device;
-  // Our kernels run at load on every device, to quantize. They also run the model unless it is `plain`.
+  // Our CPU kernels run at load on every device, to quantize. They also run the model unless it is `plain`.
   cpu::Context host;
   bool plain;
   // Of activations.
   mx::Dtype dtype = mx::float32;
   // Each step reads weights from disk, however few its tokens.
   bool reads_weights = false;
+  // If it is plain and has these, they take the place of some twins, on the same arrays.
+  gpu::Runtime* shaders = nullptr;
 
   // `threads` of 0 picks the default. Obeys MLX_INFERENCE_KERNELS.
   static Backend choose(DeviceChoice choice, int threads);

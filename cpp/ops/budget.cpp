@@ -46,7 +46,10 @@ void Budget::require_room(const Backend& backend, size_t limit, size_t bytes) {
               most == limit ? "raise memoryLimit." : "dispose of others.");
 }
 
-bool Budget::release_any() {
+bool Budget::release_any(const Budget* asker) {
+  for (const auto& known : open_budgets()) {
+    if (const auto budget = known.lock(); budget && budget.get() != asker && budget->trim()) return true;
+  }
   for (const Spare kind : {Spare::prefixes, Spare::sessions}) {
     // The model that holds the most goes first.
     std::vector<std::shared_ptr<Budget>> budgets;
@@ -62,12 +65,35 @@ bool Budget::release_any() {
   return false;
 }
 
-size_t Budget::available() const { return std::min(less(limit_, used()), less(backend_.free_bytes(), work_)); }
+size_t Budget::available() const {
+  return std::min(less(limit_, used()), less(backend_.free_bytes() + idle_bytes(), work_));
+}
+
+void Budget::watch(std::weak_ptr<Slack> slack) {
+  std::erase_if(slack_, [](const auto& known) { return known.expired(); });
+  slack_.push_back(std::move(slack));
+}
+
+size_t Budget::idle_bytes() const {
+  size_t bytes = 0;
+  for (const auto& known : slack_) {
+    if (const auto slack = known.lock()) bytes += slack->idle_bytes();
+  }
+  return bytes;
+}
+
+bool Budget::trim() {
+  const bool any = idle_bytes() > 0;
+  for (const auto& known : slack_) {
+    if (const auto slack = known.lock(); slack && slack->idle_bytes()) slack->trim();
+  }
+  return any;
+}
 
 bool Budget::make_room(const std::function<size_t()>& needed) {
   for (size_t bytes; (bytes = needed()) > 0 && bytes > available();) {
     const bool released =
-        passes_limit(bytes) ? release && (release(Spare::prefixes) || release(Spare::sessions)) : release_any();
+        passes_limit(bytes) ? release && (release(Spare::prefixes) || release(Spare::sessions)) : release_any(this);
     if (!released) return false;
   }
   return true;

@@ -17,6 +17,14 @@ class Budget {
   // Counts as used while it lives. Any thread may let go of it.
   using Charge = std::shared_ptr<void>;
 
+  // Memory that is held but not charged, and that later charges will fill.
+  struct Slack {
+    virtual ~Slack() = default;
+    virtual size_t idle_bytes() const = 0;
+    // Gives all of it back.
+    virtual void trim() = 0;
+  };
+
   // A `limit` of 0 is none. The weights and the room for a step count as used throughout.
   static std::shared_ptr<Budget> open(const Backend& backend, size_t limit = 0, size_t weights = 0, size_t work = 0);
   ~Budget();
@@ -26,7 +34,7 @@ class Budget {
   // Throws OUT_OF_MEMORY unless such a model could hold these bytes.
   static void require_room(const Backend& backend, size_t limit, size_t bytes);
   // Gives up some of any model's spare memory. Returns false if there was none.
-  static bool release_any();
+  static bool release_any(const Budget* asker = nullptr);
 
   // Callable from any thread.
   size_t used() const { return fixed_ + *charged_; }
@@ -41,6 +49,11 @@ class Budget {
   void require(const std::function<size_t()>& needed, const std::string& what);
   Charge charge(size_t bytes);
 
+  void watch(std::weak_ptr<Slack> slack);
+  size_t idle_bytes() const;
+  // Returns false if there was no slack.
+  bool trim();
+
   // Gives up one piece of the model's memory of that kind, if it has any.
   std::function<bool(Spare)> release;
 
@@ -49,6 +62,7 @@ class Budget {
 
   Backend backend_;
   size_t limit_, fixed_, work_;
+  std::vector<std::weak_ptr<Slack>> slack_;
   std::shared_ptr<std::atomic<size_t>> charged_ = std::make_shared<std::atomic<size_t>>(0);
 };
 

@@ -52,6 +52,25 @@ size_t KvPlan::bytes_for(int length) const {
   return bytes;
 }
 
+std::shared_ptr<Arena> KvPlan::arena_with(int group, int pages) const {
+  constexpr int kLeastSlack = 8;
+  const bool paged = layout == KvLayout::paged;
+  std::shared_ptr<Arena> arena = paged ? arenas[group].lock() : nullptr;
+  if (!arena) {
+    arena = std::make_shared<Arena>(backend, groups[group], page_bytes(group));
+    if (paged) arenas[group] = arena;
+    if (paged) budget->watch(arena);
+  }
+  const int lacking = pages - arena->free_pages();
+  if (lacking <= 0) return arena;
+  // Growing copies, so it doubles, as far as half of what would be left allows.
+  const size_t room = budget->available(), spoken_for = budget->idle_bytes() + lacking * page_bytes(group);
+  const size_t affordable = (room - std::min(room, spoken_for)) / 2 / page_bytes(group);
+  const int slack = paged ? int(std::min<size_t>(affordable, std::max(kLeastSlack, arena->pages()))) : 0;
+  arena->resize(arena->pages() + lacking + slack);
+  return arena;
+}
+
 bool KvPlan::rewinds_freely() const {
   return !is_recurrent() &&
          std::none_of(groups.begin(), groups.end(), [](const KvShape& group) { return group.window > 0; });

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "ops/budget.h"
-#include "ops/kv_codec.h"
+#include <map>
+
+#include "ops/arena.h"
 
 namespace mi::ops {
 
@@ -44,6 +45,8 @@ struct KvPlan {
   bool is_recurrent() const { return !states.empty(); }
   // Whether a sequence can go back to any length.
   bool rewinds_freely() const;
+  // For a plain backend: an arena in which this many pages of a group are free. Paged sequences share one while any lives.
+  std::shared_ptr<Arena> arena_with(int group, int pages) const;
 
   Backend backend;
   KvLayout layout;
@@ -52,6 +55,7 @@ struct KvPlan {
   // For each of the model's layers. One that keeps no keys has a negative group.
   std::vector<Slot> slots;
   std::vector<size_t> states;
+  mutable std::map<int, std::weak_ptr<Arena>> arenas;
 };
 
 }  // namespace mi::ops

@@ -39,6 +39,9 @@ void KvStore::reserve(int group, Write write) {
   if (plan_->layout == KvLayout::paged) {
     run.slabs.erase(run.slabs.begin(), run.slabs.begin() + (first - run.first) / kPage);
     run.first = first;
+    // All at once, so that an arena grows once.
+    const int pages = plan_->backend.plain ? lacks(group, write) / kPage : 0;
+    const auto arena = pages ? plan_->arena_with(group, pages) : nullptr;
     for (size_t i = (write.position - first) / kPage; first + int(i) * kPage < end; ++i) {
       if (i == run.slabs.size()) run.slabs.push_back(slab(kPage, {}));
       if (run.slabs[i].use_count() > 1) run.slabs[i] = slab(kPage, {run.slabs[i].get(), 0, kPage});

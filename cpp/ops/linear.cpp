@@ -1,20 +1,62 @@
 #include "ops/linear.h"
 
 #include "cpu/pool.h"
+#include "ops/gpu_ops.h"
 #include "ops/inputs.h"
 
 namespace mi::ops {
 namespace {
 
-mx::array plain_linear(const mx::array& x, const Linear& layer) {
-  mx::array y = layer.weight->multiply(x);
-  if (layer.bias) y = y + *layer.bias;
-  return layer.addend ? y + *layer.addend : y;
+using Outputs = std::vector<mx::array>;
+
+// How many of the first layers one launch can take.
+size_t count_alike(std::span<const Linear> layers) {
+  size_t count = 1;
+  while (count < std::min<size_t>(3, layers.size()) && layers[count].weight->plain_format() == layers[0].weight->plain_format()) ++count;
+  return count;
 }
 
-std::vector<mx::array> fused_product(const Backend& backend, const mx::array& x, const Norm* norm,
-                                     const std::vector<Linear>& layers, Activation activation = {},
-                                     const std::optional<mx::array>& residual = std::nullopt) {
+// Each layer's product and bias, in as few launches as their formats allow.
+Outputs plain_products(const Backend& backend, const mx::array& x, const Norm* norm, std::span<const Linear> layers) {
+  Outputs outputs;
+  std::optional<mx::array> normed;
+  while (!layers.empty()) {
+    const auto alike = layers.first(count_alike(layers));
+    layers = layers.subspan(alike.size());
+    const auto ours = backend.shaders ? gpu_product(backend, x, norm, alike, {}, {}) : std::nullopt;
+    if (ours) {
+      outputs.insert(outputs.end(), ours->begin(), ours->end());
+      continue;
+    }
+    if (!normed) normed = norm ? normalise(backend, x, *norm) : x;
+    for (const Linear& layer : alike) {
+      const mx::array y = layer.weight->multiply(*normed);
+      outputs.push_back(layer.bias ? y + *layer.bias : y);
+    }
+  }
+  return outputs;
+}
+
+Outputs plain_product(const Backend& backend, const mx::array& x, const Norm* norm, const std::vector<Linear>& layers,
+                      Activation activation, const std::optional<mx::array>& residual) {
+  if (norm && backend.shaders && !gpu_product_normalises(backend, x, *norm, layers[0]))
+    return plain_product(backend, normalise(backend, x, *norm), nullptr, layers, activation, residual);
+  const bool adapted = std::ranges::any_of(layers, [](const Linear& layer) { return layer.addend.has_value(); });
+  if (backend.shaders && !adapted && count_alike(layers) == layers.size()) {
+    if (auto ours = gpu_product(backend, x, norm, layers, activation, residual)) return std::move(*ours);
+  }
+  Outputs outputs = plain_products(backend, x, norm, layers);
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (layers[i].addend) outputs[i] = outputs[i] + *layers[i].addend;
+  }
+  if (activation.curve != Curve::none)
+    outputs = {activate(backend, activation, outputs[0], layers.size() > 1 ? std::optional(outputs[1]) : std::nullopt)};
+  return residual ? Outputs{*residual + outputs[0]} : outputs;
+}
+
+Outputs product(const Backend& backend, const mx::array& x, const Norm* norm, const std::vector<Linear>& layers,
+                Activation activation = {}, const std::optional<mx::array>& residual = std::nullopt) {
+  if (backend.plain) return plain_product(backend, x, norm, layers, activation, residual);
   Inputs inputs{{x}};
   const auto normed = inputs.add(norm);
   const auto added = inputs.add(residual);
@@ -68,29 +110,27 @@ mx::array normalise(const Backend& backend, const mx::array& x, const Norm& norm
                     })[0];
 }
 
+mx::array add_normalised(const Backend& backend, const mx::array& x, const Norm& norm, const mx::array& residual) {
+  const auto ours = backend.shaders ? gpu_add_norm(backend, x, norm, residual) : std::nullopt;
+  return ours ? *ours : residual + normalise(backend, x, norm);
+}
+
 std::vector<mx::array> project(const Backend& backend, const mx::array& x, const std::vector<Linear>& layers) {
-  if (!backend.plain) return fused_product(backend, x, nullptr, layers);
-  std::vector<mx::array> outputs;
-  for (const Linear& layer : layers) outputs.push_back(plain_linear(x, layer));
-  return outputs;
+  return product(backend, x, nullptr, layers);
 }
 
 std::vector<mx::array> norm_project(const Backend& backend, const mx::array& x, const Norm& norm,
                                     const std::vector<Linear>& layers) {
-  if (!backend.plain) return fused_product(backend, x, &norm, layers);
-  return project(backend, normalise(backend, x, norm), layers);
+  return product(backend, x, &norm, layers);
 }
 
 mx::array project_through(const Backend& backend, const mx::array& x, const Norm* norm,
                           const std::vector<Linear>& layers, Activation activation) {
-  if (!backend.plain) return fused_product(backend, x, norm, layers, activation)[0];
-  const auto outputs = norm ? norm_project(backend, x, *norm, layers) : project(backend, x, layers);
-  return activate(backend, activation, outputs[0], layers.size() > 1 ? std::optional(outputs[1]) : std::nullopt);
+  return product(backend, x, norm, layers, activation)[0];
 }
 
 mx::array project_add(const Backend& backend, const mx::array& x, const Linear& layer, const mx::array& residual) {
-  if (!backend.plain) return fused_product(backend, x, nullptr, {layer}, {}, residual)[0];
-  return residual + plain_linear(x, layer);
+  return product(backend, x, nullptr, {layer}, {}, residual)[0];
 }
 
 }  // namespace mi::ops

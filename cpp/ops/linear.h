@@ -30,6 +30,9 @@ mx::array embed(const Backend& backend, const std::shared_ptr<const Matrix>& tab
 
 mx::array normalise(const Backend& backend, const mx::array& x, const Norm& norm);
 
+// residual + norm(x)
+mx::array add_normalised(const Backend& backend, const mx::array& x, const Norm& norm, const mx::array& residual);
+
 // Each of the layers applied to x.
 std::vector<mx::array> project(const Backend& backend, const mx::array& x, const std::vector<Linear>& layers);
 

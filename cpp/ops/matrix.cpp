@@ -1,5 +1,6 @@
 #include "ops/matrix.h"
 
+#include "gpu/runtime.h"
 #include "ops/primitive.h"
 
 namespace mi::ops {
@@ -112,6 +113,8 @@ mx::array Matrix::multiply(const mx::array& x) const {
   const auto& w = arrays_;
   const Format held = plain_format();
   if (!held.bits) return mx::matmul(x, mx::transpose(w[0]));
+  // Each of CUDA's own quantized products takes minutes to compile.
+  if (backend_.shaders && backend_.shaders->tensor_cores) return mx::matmul(x, mx::transpose(decode(w)));
   if (held.coding == Coding::affine) return ops::quantized_matmul(x, w[0], w[1], w[2], true, held.group, held.bits, {});
   return mx::quantized_matmul(x, w[0], w[1], std::nullopt, true, held.group, held.bits, mode_of(held.coding));
 }
@@ -119,6 +122,10 @@ mx::array Matrix::multiply(const mx::array& x) const {
 mx::array Matrix::look_up(const mx::array& ids) const {
   std::vector<mx::array> w;
   for (const mx::array& part : arrays_) w.push_back(mx::take(part, ids, 0));
+  return decode(w);
+}
+
+mx::array Matrix::decode(const std::vector<mx::array>& w) const {
   const Format held = plain_format();
   if (!held.bits) return w[0];
   return mx::dequantize(w[0], w[1], biases_of(w), held.group, held.bits, mode_of(held.coding), {}, backend_.dtype);

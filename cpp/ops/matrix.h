@@ -49,9 +49,11 @@ class Matrix {
   mx::array multiply_blocks(const mx::array& x, const mx::array& blocks, int rows, bool sorted) const;
   // For those: the weights, then any scales and biases, in cpu::mlx_format.
   const std::vector<mx::array>& arrays() const { return arrays_; }
+  Format plain_format() const;
+  mx::Dtype dtype() const { return backend_.dtype; }
 
  private:
-  Format plain_format() const;
+  mx::array decode(const std::vector<mx::array>& parts) const;
 
   Backend backend_;
   cpu::PackedMatrix packed_;

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "ops/attention.h"
+#include "ops/gpu_ops.h"
 #include "ops/inputs.h"
 
 namespace mi::ops {
@@ -151,6 +151,7 @@ mx::array project_heads(const Backend& backend, const mx::array& x, const Stack&
 
 mx::array mix(const Backend& backend, const mx::array& x, const mx::array& logits, const Router& router,
               const Experts& experts, const std::optional<mx::array>& residual) {
+  if (const auto ours = backend.shaders ? gpu_mix(backend, x, logits, router, experts, residual) : std::nullopt) return *ours;
   if (backend.plain) {
     const auto [best, weights] = route(router, mx::astype(logits, mx::float32));
     const mx::array outputs = (experts.source ? visit_streamed : visit)(backend, x, best, experts);

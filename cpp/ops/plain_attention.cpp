@@ -38,63 +38,76 @@ struct Operands {
   }
 };
 
-}  // namespace
-
-mx::array distances_from(const Segment& segment, int oldest) {
-  const int end = segment.position + segment.count;
-  return mx::expand_dims(mx::arange(segment.position, end), 1) - mx::arange(oldest, end);
-}
-
-std::pair<mx::array, mx::array> store_and_read(const Segment& segment, int layer, const std::vector<mx::array>& kv) {
-  const int position = segment.position, end = position + segment.count;
-  const KvPlan::Slot slot = segment.store->plan()->slots[layer];
-  const KvShape& shape = segment.store->plan()->groups[slot.group];
-  const KvStore::Run& run = segment.store->runs()[slot.group];
-  const auto fresh = kv.empty() ? kv : encode_kv(shape, kv[0], kv[1]);
-  std::vector<mx::array> parts;
-  for (int part = 0, count = int(parts_of(shape).size()); part < count; ++part) {
-    run.each(position, fresh.empty() ? position : end, [&](Slab& slab, int at, int from, int length) {
-      slab.write(slot.layer, part, at, positions_of(fresh[part], from - position, length));
-    });
-    std::vector<mx::array> pieces;
-    run.each(shape.oldest_seen(position), end, [&](const Slab& slab, int at, int, int length) {
-      pieces.push_back(slab.read(slot.layer, part, at, length));
-    });
-    parts.push_back(mx::concatenate(std::move(pieces), 2));
-  }
-  return decode_kv(shape, parts);
-}
-
-mx::array attend_plainly(const Backend& backend, const Segment& segment, int layer, const mx::array& q,
-                         std::vector<mx::array> kv, const Pattern& pattern) {
-  const int count = segment.count, end = segment.position + count;
-  const KvShape& shape = segment.store->plan()->shape_of(layer);
-  const auto& norms = pattern.norms;
-  const auto rotated = [&](const mx::array& x, const Norm* norm) {
-    const mx::array heads = split_heads(x, shape.dim, norm);
-    return pattern.rope ? pattern.rope->rotate(heads, segment.position) : heads;
-  };
-  if (!kv.empty()) {
-    kv = {rotated(kv[0], norms ? &norms->keys : nullptr),
-          split_heads(kv[1], shape.dim, norms && norms->values ? &*norms->values : nullptr)};
-  }
-  const auto [keys, values] = store_and_read(segment, layer, kv);
-  const Operands operands{rotated(q, norms ? &norms->queries : nullptr), keys, values, pattern.scale, pattern.sinks};
-
-  const int oldest = shape.oldest_seen(segment.position);
-  std::optional<mx::array> mask = segment.mask;
+mx::array attend_alone(const Backend& backend, const Segment& segment, const KvShape& shape, const Operands& operands,
+                       float cap, std::optional<mx::array> mask) {
+  const int count = segment.count, end = segment.end(), oldest = shape.oldest_seen(segment.position);
   if (mask) mask = mx::slice(*mask, {0, oldest}, {count, end});
-  if (pattern.cap || (mask ? shape.window > 0 : shape.oldest_seen(end - 1) > oldest)) {
+  if (cap || (mask ? shape.window > 0 : shape.oldest_seen(end - 1) > oldest)) {
     const mx::array distance = distances_from(segment, oldest);
     const mx::array seen = distance >= 0 && distance < (shape.window ? shape.window : end);
     mask = mask ? *mask && seen : seen;
   }
+  if (cap) return operands.attend_capped(backend, cap, *mask);
   const bool causal = count > 1 && !mask;
-  const mx::array mixed = pattern.cap ? operands.attend_capped(backend, pattern.cap, *mask)
-                          : causal && count <= kFewQueries && backend.device_name() == "cuda"
-                              ? operands.attend_one_by_one()
-                              : operands.attend(causal ? "causal" : "", mask);
-  return merge_heads(mx::astype(finish_values(shape, mixed), q.dtype()));
+  return causal && count <= kFewQueries && backend.device_name() == "cuda" ? operands.attend_one_by_one()
+                                                                           : operands.attend(causal ? "causal" : "", mask);
+}
+
+// From one sequence of all their tokens or positions to a batch, and back.
+mx::array attend_together(const Backend& backend, const Placement::Bunch& bunch, Operands operands, float cap) {
+  for (mx::array* x : {&operands.queries, &operands.keys, &operands.values})
+    *x = mx::swapaxes(mx::reshape(*x, {x->shape(1), bunch.count, -1, x->shape(3)}), 0, 1);
+  return mx::swapaxes(cap ? operands.attend_capped(backend, cap, mx::expand_dims(*bunch.mask, 1)) : operands.attend("", bunch.mask), 0, 2);
+}
+
+}  // namespace
+
+mx::array distances_from(const Segment& segment, int oldest) {
+  return mx::expand_dims(mx::arange(segment.position, segment.end()), 1) - mx::arange(oldest, segment.end());
+}
+
+mx::array prepare_heads(const Placement& placement, const mx::array& x, const Norm* norm, const Rope* rope) {
+  const mx::array heads = split_heads(x, placement.shape().dim, norm);
+  if (!rope) return heads;
+  return placement.segments.size() == 1 ? rope->rotate(heads, placement.segments[0].position)
+                                        : rope->rotate(heads, placement.positions());
+}
+
+void store_plainly(const Placement& placement, int layer, const mx::array& keys, const mx::array& values) {
+  int part = 0;
+  for (const mx::array& fresh : encode_kv(placement.shape(), keys, values))
+    placement.arena().write(layer, part++, placement.fresh(), fresh);
+}
+
+std::pair<mx::array, mx::array> read_plainly(const Placement& placement, int layer, const Places& places) {
+  std::vector<mx::array> parts;
+  while (parts.size() < placement.arena().arrays(layer).size())
+    parts.push_back(placement.arena().read(layer, int(parts.size()), places));
+  return decode_kv(placement.shape(), parts);
+}
+
+mx::array attend_plainly(const Backend& backend, const Placement& placement, int layer,
+                         const std::vector<mx::array>& heads, const Pattern& pattern, const Selection* selection) {
+  const auto& norms = pattern.norms;
+  if (heads.size() > 1) {
+    store_plainly(placement, layer, prepare_heads(placement, heads[1], norms ? &norms->keys : nullptr, pattern.rope),
+                  prepare_heads(placement, heads[2], norms && norms->values ? &*norms->values : nullptr, nullptr));
+  }
+  const mx::array queries = prepare_heads(placement, heads[0], norms ? &norms->queries : nullptr, pattern.rope);
+  std::vector<mx::array> parts;
+  for (int i = 0, token = 0; i < int(placement.segments.size()); token += parts.back().shape(2)) {
+    const Segment& segment = placement.segments[i];
+    const Placement::Bunch* bunch = selection ? nullptr : placement.bunch_at(i);
+    const auto [keys, values] = read_plainly(placement, layer, bunch ? bunch->seen : placement.seen(i));
+    const Operands operands{positions_of(queries, token, bunch ? bunch->count : segment.count), keys, values,
+                            pattern.scale, pattern.sinks};
+    parts.push_back(bunch ? attend_together(backend, *bunch, operands, pattern.cap)
+                          : attend_alone(backend, segment, placement.shape(), operands, pattern.cap,
+                                         selection ? selection->masks[placement.first_segment + i] : segment.mask));
+    i += bunch ? bunch->count : 1;
+  }
+  const mx::array mixed = finish_values(placement.shape(), mx::concatenate(std::move(parts), 2));
+  return merge_heads(mx::astype(mixed, queries.dtype()));
 }
 
 }  // namespace mi::ops

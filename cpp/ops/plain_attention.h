@@ -1,17 +1,21 @@
 #pragma once
 
-// One sequence's attention in stock MLX.
+// Attention in stock MLX.
 
 #include "ops/attention.h"
 
 namespace mi::ops {
 
-// Stores the segment's keys and values, [1, heads, count, dim], if there are any. Returns all that its tokens see.
-std::pair<mx::array, mx::array> store_and_read(const Segment& segment, int layer, const std::vector<mx::array>& kv);
+// The placement's tokens, from [tokens, heads * dim] to [1, heads, tokens, dim]. The norm and the rope may be null.
+mx::array prepare_heads(const Placement& placement, const mx::array& x, const Norm* norm, const Rope* rope);
 
-// The arguments are as for BatchAttention, with the segment's rows alone.
-mx::array attend_plainly(const Backend& backend, const Segment& segment, int layer, const mx::array& q,
-                         std::vector<mx::array> kv, const Pattern& pattern);
+// Keys and values are as those are. `layer` counts within the group.
+void store_plainly(const Placement& placement, int layer, const mx::array& keys, const mx::array& values);
+std::pair<mx::array, mx::array> read_plainly(const Placement& placement, int layer, const Places& places);
+
+// `heads` and the result are as for BatchAttention, with the placement's rows alone.
+mx::array attend_plainly(const Backend& backend, const Placement& placement, int layer,
+                         const std::vector<mx::array>& heads, const Pattern& pattern, const Selection* selection);
 
 // Int32 [count, end - oldest]: how far each position from `oldest` on lies before each of the segment's tokens.
 mx::array distances_from(const Segment& segment, int oldest);

@@ -15,14 +15,19 @@ struct Rope {
   void append_rotations(int first, int end, std::vector<float>& rotations) const;
   // In stock MLX, of [1, heads, tokens, dim] whose first token is at `position`.
   mx::array rotate(const mx::array& heads, int position) const;
+  // The same, with an int32 position for each token.
+  mx::array rotate(const mx::array& heads, const mx::array& positions) const;
 
   std::vector<float> frequencies;
   // Multiplies the cosines and sines.
   float gain;
   // A pair is two neighbours, or else values `pairs()` apart.
   bool interleaved;
-  // 1 / frequencies, which MLX's own op takes.
-  mx::array periods;
+  // The frequencies, for our GPU kernels, and their inverses, for MLX's own op.
+  mx::array radians, periods;
+
+ private:
+  mx::array amplify(const mx::array& rotated) const;
 };
 
 }  // namespace mi::ops

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "cpu/pool.h"
+#include "ops/gpu_ops.h"
 #include "ops/primitive.h"
 
 namespace mi::ops {
@@ -67,6 +68,7 @@ mx::array plain_ranged_log_softmax(const mx::array& logits, const mx::array& bia
 }  // namespace
 
 mx::array sample(const Backend& backend, const mx::array& logits, const Sampling& sampling, float uniform) {
+  if (const auto ours = backend.shaders ? gpu_sample(backend, logits, sampling, uniform) : std::nullopt) return *ours;
   if (backend.plain) return plain_sample(logits, sampling, uniform);
   return run_on_cpu("Sample", {logits}, {{1}}, mx::uint32,
                     [kernels = backend.host.kernels, count = logits.size(), sampling, uniform](const Buffers& buffers) {

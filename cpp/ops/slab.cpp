@@ -5,24 +5,6 @@
 #include "ops/primitive.h"
 
 namespace mi::ops {
-namespace {
-
-// MLX updates an array in place only if nothing else holds its buffer, and a step that is still running does. So the
-// buffer moves to a new array. That is safe because the next step runs later on the same stream, keeps the buffer alive
-// for longer, and writes only positions that the earlier one does not read.
-mx::array sole_owner(const mx::array& cache) {
-  if (cache.status() == mx::array::Status::unscheduled || !cache.flags().row_contiguous || cache.offset()) return cache;
-  return mx::array(std::move(*cache.data_shared_ptr()), cache.shape(), cache.dtype());
-}
-
-// Where nothing else would be added, MLX's joins and updates return a view. A slab's buffers must be its own.
-mx::array own_copy(const mx::array& x) { return mx::contiguous(x + mx::array(0, x.dtype())); }
-
-}  // namespace
-
-mx::array positions_of(const mx::array& x, int at, int count) {
-  return mx::slice(x, {0, 0, at, 0}, {1, x.shape(1), at + count, x.shape(3)});
-}
 
 Slab::Slab(const KvPlan& plan, int group, int capacity, Piece start)
     : shape_(plan.groups[group]),
@@ -35,29 +17,19 @@ Slab::Slab(const KvPlan& plan, int group, int capacity, Piece start)
     if (start.count) std::memcpy(page(0), start.slab->page(start.at), page_bytes_ * (start.count / cpu::kPage));
     return;
   }
-  const std::vector<KvPart> parts = parts_of(shape_);
-  for (size_t i = 0; i < shape_.layers * parts.size(); ++i) {
-    const auto [width, dtype] = parts[i % parts.size()];
-    mx::array array = mx::zeros({1, shape_.heads, capacity - start.count, width}, dtype);
-    if (start.count) {
-      const mx::array kept = positions_of(start.slab->arrays_[i], start.at, start.count);
-      array = start.count == capacity ? own_copy(kept) : mx::concatenate({kept, array}, 2);
-    }
-    arrays_.push_back(array);
+  arena_ = plan.arena_with(group, capacity / cpu::kPage);
+  arena_->lend(start_, capacity / cpu::kPage);
+  if (!start.count) return;
+  try {
+    arena_->write_all({start_, start.count}, start.slab->arena_->read_all({start.slab->start_ + start.at, start.count}));
+  } catch (...) {
+    arena_->take_back(start_, capacity / cpu::kPage);
+    throw;
   }
-  // Now, before the source is written again, and so that the memory counts as taken.
-  mx::eval(arrays_);
 }
 
-void Slab::write(int layer, int part, int at, const mx::array& update) {
-  mx::array& array = arrays_[layer * (arrays_.size() / shape_.layers) + part];
-  const mx::Shape end{1, shape_.heads, at + update.shape(2), array.shape(3)};
-  array = update.shape(2) == capacity_ ? own_copy(mx::astype(update, array.dtype()))
-                                       : mx::slice_update(sole_owner(array), update, mx::Shape{0, 0, at, 0}, end);
-}
-
-mx::array Slab::read(int layer, int part, int at, int count) const {
-  return positions_of(arrays_[layer * (arrays_.size() / shape_.layers) + part], at, count);
+Slab::~Slab() {
+  if (arena_) arena_->take_back(start_, capacity_ / cpu::kPage);
 }
 
 void Slab::save_page(int at, int valid, uint8_t* out) const {
@@ -70,11 +42,8 @@ void Slab::save_page(int at, int valid, uint8_t* out) const {
     }
     return;
   }
-  std::vector<mx::array> parts;
-  for (const mx::array& array : arrays_) {
-    parts.push_back(
-        mx::contiguous(mx::pad(positions_of(array, at, valid), {{0, 0}, {0, 0}, {0, cpu::kPage - valid}, {0, 0}})));
-  }
+  std::vector<mx::array> parts = arena_->read_all({start_ + at, valid});
+  for (mx::array& part : parts) part = mx::contiguous(mx::pad(part, {{0, 0}, {0, 0}, {0, cpu::kPage - valid}, {0, 0}}));
   mx::eval(parts);
   for (const mx::array& part : parts)
     std::memcpy(std::exchange(out, out + part.nbytes()), part.data<void>(), part.nbytes());
@@ -82,13 +51,14 @@ void Slab::save_page(int at, int valid, uint8_t* out) const {
 
 void Slab::load_page(int at, const uint8_t* bytes) {
   if (block_) return void(std::memcpy(page(at), bytes, page_bytes_));
-  const int parts = int(arrays_.size()) / shape_.layers;
-  for (int i = 0; i < int(arrays_.size()); ++i) {
-    mx::array part = allocate({1, shape_.heads, cpu::kPage, arrays_[i].shape(3)}, arrays_[i].dtype());
-    std::memcpy(part.data<void>(), std::exchange(bytes, bytes + part.nbytes()), part.nbytes());
-    write(i / parts, i % parts, at, part);
+  std::vector<mx::array> parts;
+  for (int layer = 0; layer < shape_.layers; ++layer) {
+    for (const auto [width, dtype] : parts_of(shape_)) {
+      mx::array& part = parts.emplace_back(allocate({1, shape_.heads, cpu::kPage, width}, dtype));
+      std::memcpy(part.data<void>(), std::exchange(bytes, bytes + part.nbytes()), part.nbytes());
+    }
   }
-  mx::eval(arrays_);
+  arena_->write_all({start_ + at, cpu::kPage}, parts);
 }
 
 }  // namespace mi::ops

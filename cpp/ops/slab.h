@@ -6,7 +6,7 @@
 namespace mi::ops {
 
 // Room for whole pages of one group of layers, in the form that the backend's attention reads: one block for our
-// kernels, and a few arrays a layer for stock MLX. Both are written in place. Positions count from the slab's own
+// CPU kernels, and otherwise part of an arena. Both are written in place. Positions count from the slab's own
 // start.
 class Slab {
  public:
@@ -18,6 +18,8 @@ class Slab {
 
   // It starts with a copy of `start`. The caller has made room in the budget.
   Slab(const KvPlan& plan, int group, int capacity, Piece start);
+  ~Slab();
+  Slab(const Slab&) = delete;
 
   int capacity() const { return capacity_; }
   size_t bytes() const { return page_bytes_ * (capacity_ / cpu::kPage); }
@@ -26,14 +28,13 @@ class Slab {
   void save_page(int at, int valid, uint8_t* out) const;
   void load_page(int at, const uint8_t* bytes);
 
-  // For our kernels.
+  // For our CPU kernels.
   const std::shared_ptr<Block>& block() const { return block_; }
   uint8_t* page(int at) const { return block_->data() + page_bytes_ * (at / cpu::kPage); }
 
-  // For stock MLX: one of the `parts_of` a layer.
-  void write(int layer, int part, int at, const mx::array& update);
-  mx::array read(int layer, int part, int at, int count) const;
-  const std::vector<mx::array>& arrays() const { return arrays_; }
+  // For a plain backend. Its start may change between steps.
+  Arena* arena() const { return arena_.get(); }
+  int start() const { return start_; }
 
  private:
   KvShape shape_;
@@ -42,10 +43,8 @@ class Slab {
   size_t page_bytes_;
   Budget::Charge charge_;
   std::shared_ptr<Block> block_;
-  std::vector<mx::array> arrays_;
+  std::shared_ptr<Arena> arena_;
+  int start_ = 0;
 };
-
-// `count` positions of [1, heads, positions, width].
-mx::array positions_of(const mx::array& x, int at, int count);
 
 }  // namespace mi::ops

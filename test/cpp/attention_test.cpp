@@ -114,7 +114,7 @@ TEST("attention: steps queued one behind another do not copy the cache") {
     };
     const auto place = [&]() -> const void* {
       const ops::Slab& slab = *store.runs()[0].slabs[0];
-      return backend.plain ? slab.arrays()[0].buffer().ptr() : slab.page(0);
+      return backend.plain ? slab.arena()->arrays(0)[0].buffer().ptr() : slab.page(0);
     };
 
     mx::array previous = step(0);

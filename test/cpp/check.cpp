@@ -27,7 +27,10 @@ std::vector<ops::Backend> kernel_backends(int threads) {
 
 std::vector<ops::Backend> tested_backends() {
   std::vector<ops::Backend> backends = kernel_backends();
-  if (mx::is_available(mx::Device::gpu)) backends.push_back({mx::Device::gpu, twin().host, true, mx::bfloat16});
+  if (!mx::is_available(mx::Device::gpu)) return backends;
+  // With or without our kernels, as MLX_INFERENCE_KERNELS was at the start.
+  static const ops::Backend gpu = ops::Backend::choose(ops::DeviceChoice::gpu, 2).for_weights(mx::bfloat16);
+  backends.push_back(gpu);
   return backends;
 }
 

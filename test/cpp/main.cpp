@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 #include <iostream>
 
 #include "check.h"
@@ -28,8 +27,6 @@ bool add_test(std::string name, std::function<void()> body) {
 
 int main(int argc, char** argv) {
   using namespace mi::test;
-  // CUDA would otherwise round float32 products to 10 bits.
-  setenv("MLX_ENABLE_TF32", "0", 1);
   mi::ops::start_runtime();
   std::cout << "Backends:";
   for (const auto& backend : tested_backends()) std::cout << ' ' << name_of(backend);

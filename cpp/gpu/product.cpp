@@ -1,0 +1,144 @@
+#include "gpu/product.h"
+
+#include "base/math.h"
+
+namespace mi::gpu {
+namespace {
+
+static_assert(int(cpu::Curve::silu) == kSilu && int(cpu::Curve::clamped_silu) == kClampedSilu);
+
+constexpr const char* kInputs = "TTTufubbTubbTubbT";
+const Source kFewRows{"metal/product.metal", "ProductArguments", kInputs, "TTT", {"CODING", "BITS", "GROUP", "TOKENS"}};
+const Source kTiles{"cuda/tile_product.cu",
+                    "ProductArguments",
+                    kInputs,
+                    "TTT",
+                    {"CODING", "BITS", "GROUP", "TOKENS", "STRIPS", "ACROSS", "ALONG", "STAGES"}};
+const Source kAddNorm{"metal/add_norm.metal", "RowArguments", "TTT", "T"};
+
+constexpr int kBand = 8, kMostThreads = 128;
+constexpr int kFewTokens = 8;
+// For more, cuBLAS wins even if the weights have to be expanded first.
+constexpr int kMostTokens = 96, kMostFloatTokens = 64;
+// What every card with these tensor cores gives a block.
+constexpr int kSharedFloats = 99 * 1024 / 4;
+
+// The fastest on an H200 at 4 bits, of some sixty.
+struct Tiling {
+  int least_tokens, tokens, strips, across, along, stages;
+};
+constexpr Tiling kDense[] = {{2, 8, 1, 2, 4, 3}, {9, 32, 1, 2, 4, 3}};
+constexpr Tiling kOfExperts[] = {{5, 8, 1, 4, 1, 4}, {97, 32, 2, 4, 1, 3}};
+
+// Wider codes get fewer stages, or narrower ones.
+Variant tile_variant(Tiling t, int coding, int bits, int group, mx::Dtype real) {
+  if (bits > 8) t.strips = 1;
+  const int band = 16 * t.strips * t.across;
+  const auto stage = [&] {
+    const int scale_bytes = 128 * t.along / (group ? group : 128) * (coding == kAffine ? 2 : 1);
+    return t.tokens * 64 * t.along + band * (4 * (t.along * bits | 4) + 2 * (ceil_div(scale_bytes, 4) + 1));
+  };
+  if (bits > 8 || 64 + 2 * stage() > kSharedFloats) t.along = ceil_div(t.along, 2);
+  t.stages = std::min(t.stages, (kSharedFloats - 64) / stage());
+  const int floats = 64 + std::max(t.stages * stage(), t.along * t.tokens * (band + 4));
+  return {&kTiles, real, floats, {coding, bits, group, t.tokens, t.strips, t.across, t.along, t.stages}};
+}
+
+int coding_of(cpu::Format format) {
+  using cpu::Coding;
+  if (format.coding == Coding::affine) return format.bits ? kAffine : kFloats;
+  return format.coding == Coding::mxfp4 ? kMxfp4 : format.coding == Coding::nvfp4 ? kNvfp4 : kMxfp8;
+}
+
+int run_of(const Variant& variant) {
+  const auto& c = variant.constants;
+  return c[0] == kFloats ? 8 : c[1] == 8 || c[2] == 16 ? 16 : 32;
+}
+
+ProductArguments arguments_of(const Product& p) {
+  ProductArguments a{};
+  const auto outputs = [&](size_t part) { return part < p.parts.size() ? p.parts[part].outputs : 0; };
+  a.fan = p.visits ? p.visits->fan : 1;
+  a.summed = p.visits ? p.visits->summed : 1;
+  a.rows = p.x.shape(0) * a.fan / a.summed;
+  a.depth = p.x.shape(1);
+  a.gated = p.activation.curve != cpu::Curve::none && p.parts.size() == 2;
+  a.outputs0 = outputs(0);
+  a.outputs1 = a.gated ? 0 : outputs(1);
+  a.outputs2 = outputs(2);
+  for (size_t part = 0; part < p.parts.size(); ++part) a.biased |= p.parts[part].bias.has_value() << part;
+  a.normed = p.gains.has_value();
+  a.added = p.residual.has_value();
+  a.curve = int(p.activation.curve);
+  a.eps = p.eps;
+  a.limit = p.activation.limit;
+  a.slope = p.activation.slope;
+  if (!p.visits) return a;
+  a.expert_rows = p.visits->expert_rows;
+  a.weighted = p.visits->shares.has_value();
+  a.list_length = p.visits->tokens + 1;
+  return a;
+}
+
+Grid grid_of(const ProductKernel& kernel, const Product& product, const ProductArguments& a) {
+  const auto [coding, bits, group, tokens, strips, across, along, stages] = kernel.variant.constants;
+  const int width = (kernel.on_tensor_cores ? 16 * strips * across : kBand) / (1 + a.gated);
+  const int bands = ceil_div(a.outputs0, width) + ceil_div(a.outputs1, width) + ceil_div(a.outputs2, width);
+  if (!kernel.on_tensor_cores) {
+    const int runs = a.summed * a.depth / run_of(kernel.variant);
+    return {bands, ceil_div(a.rows, tokens), 1, std::min(kMostThreads, round_up(runs, 32))};
+  }
+  // An expert has blocks for its even share of the visits, and they loop if it has more.
+  const int experts = product.visits ? product.visits->table.shape(0) : 1;
+  return {ceil_div(a.rows, experts * tokens), bands, experts, 32 * across * along};
+}
+
+}  // namespace
+
+std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format format, mx::Dtype real, int depth,
+                                            int tokens, bool of_experts) {
+  const int coding = coding_of(format), bits = format.bits ? format.bits : 8 * mx::size_of(real);
+  if (depth % 8 || (!of_experts && tokens > (format.bits ? kMostTokens : kMostFloatTokens))) return std::nullopt;
+
+  const Tiling* tiling = nullptr;
+  for (const Tiling& each : of_experts ? std::span<const Tiling>(kOfExperts) : kDense) {
+    if (tokens >= each.least_tokens) tiling = &each;
+  }
+  if (tiling && runtime.tensor_cores && real != mx::float32 && depth * bits % 128 == 0)
+    return ProductKernel{tile_variant(*tiling, coding, bits, format.group, real), tiling->least_tokens, true};
+  // CUDA's own products with experts take minutes to compile, so there ours serve for any count.
+  if (tokens > kFewTokens && !(of_experts && runtime.tensor_cores)) return std::nullopt;
+  const int at_once = tokens == 1 || of_experts ? 1 : 4;
+  const int floats = kMostThreads / 32 * at_once * (kBand + 1);
+  return ProductKernel{{&kFewRows, real, floats, {coding, bits, format.group, at_once}}, at_once == 1 ? 1 : 2, false};
+}
+
+std::vector<mx::array> multiply(Runtime& runtime, const ProductKernel& kernel, const Product& product) {
+  const ProductArguments a = arguments_of(product);
+  // It stands for whatever the kernel will not read.
+  const mx::array& x = product.x;
+  const auto& visits = product.visits;
+  std::vector<mx::array> inputs;
+  inputs.reserve(18);
+  inputs.insert(inputs.end(), {x, product.gains.value_or(x), product.residual.value_or(x), visits ? visits->table : x,
+                               visits ? visits->shares.value_or(x) : x});
+  for (const Weights& part : product.parts) {
+    for (size_t i = 0; i < 3; ++i) inputs.push_back(i < part.arrays.size() ? part.arrays[i] : x);
+    inputs.push_back(part.bias.value_or(x));
+  }
+  inputs.resize(17, x);
+  std::vector<mx::Shape> shapes;
+  for (const int outputs : {a.outputs0, a.outputs1, a.outputs2})
+    shapes.push_back(outputs ? mx::Shape{a.rows, outputs} : mx::Shape{1});
+  auto outputs = runtime.launch(kernel.variant, grid_of(kernel, product, a), a, std::move(inputs), std::move(shapes));
+  return {outputs.begin(), outputs.begin() + (a.gated ? 1 : product.parts.size())};
+}
+
+Variant add_norm_kernel(mx::Dtype real) { return {&kAddNorm, real, 32}; }
+
+mx::array add_norm(Runtime& runtime, const mx::array& x, const mx::array& gains, float eps, const mx::array& residual) {
+  return runtime.launch(add_norm_kernel(x.dtype()), {x.shape(0), 1, 1, std::min(512, round_up(x.shape(1), 32))},
+                        RowArguments{x.shape(1), 0, true, eps}, {x, gains, residual}, {x.shape()})[0];
+}
+
+}  // namespace mi::gpu

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "cpu/kernels.h"
+#include "gpu/runtime.h"
+
+namespace mi::gpu {
+
+struct Weights {
+  // As MLX stores them: the weights, then any scales and biases.
+  std::span<const mx::array> arrays;
+  int outputs;
+  std::optional<mx::array> bias;
+};
+
+// How the rows of a product find their experts. The numbers are as in ProductArguments.
+struct Visits {
+  // Each visit's expert; or, for a kernel on tensor cores, `list_visits` of those.
+  mx::array table;
+  int tokens, expert_rows, fan = 1, summed = 1;
+  std::optional<mx::array> shares = std::nullopt;
+};
+
+// Every float in it has one type, and the matrices have one format.
+struct Product {
+  mx::array x;
+  // Up to three. If there is an activation, a second one multiplies it.
+  std::vector<Weights> parts;
+  cpu::Activation activation = {};
+  std::optional<mx::array> residual = std::nullopt;
+  // Of an RMS norm of x, which only a kernel that is not on tensor cores takes.
+  std::optional<mx::array> gains = std::nullopt;
+  float eps = 0;
+  std::optional<Visits> visits = std::nullopt;
+};
+
+// A kernel, and the fewest tokens for which it is chosen.
+struct ProductKernel {
+  Variant variant;
+  int least_tokens;
+  bool on_tensor_cores;
+};
+
+// None if MLX's own product is the better one. The format is one that MLX has.
+std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format format, mx::Dtype real, int depth,
+                                            int tokens, bool of_experts = false);
+
+std::vector<mx::array> multiply(Runtime& runtime, const ProductKernel& kernel, const Product& product);
+
+// residual + rms_norm(x)
+Variant add_norm_kernel(mx::Dtype real);
+mx::array add_norm(Runtime& runtime, const mx::array& x, const mx::array& gains, float eps, const mx::array& residual);
+
+}  // namespace mi::gpu

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <set>
+#include <span>
+
+#include "ops/budget.h"
+#include "ops/kv_codec.h"
+
+namespace mi::ops {
+
+// Places in an arena, in order.
+class Places {
+ public:
+  Places() = default;
+  Places(int first, int count) { append(first, count); }
+
+  void append(int first, int count);
+  int count() const { return count_; }
+  bool is_one_run() const { return runs_.size() == 1; }
+  int first() const { return runs_[0].first; }
+  // As uint32 [count].
+  const mx::array& listed() const;
+
+ private:
+  std::vector<std::pair<int, int>> runs_;
+  int count_ = 0;
+  mutable std::optional<mx::array> listed_;
+};
+
+// The cache of a group of layers in MLX's arrays: for each layer, its `parts_of`, each [1, heads, capacity, width]. It
+// holds one contiguous sequence, or the pages of all a model's sequences, so that one call can attend to all of them.
+class Arena : public Budget::Slack {
+ public:
+  Arena(const Backend& backend, const KvShape& shape, size_t page_bytes);
+
+  // Gives it this many pages. The content stays where it is.
+  void resize(int pages);
+  int pages() const { return int(owners_.size()); }
+  int free_pages() const { return int(free_.size()); }
+
+  // Sets `start` to the first place of some free pages, and keeps it so when `trim` moves them. Only an arena that is
+  // otherwise empty can lend more than one.
+  void lend(int& start, int pages);
+  void take_back(int start, int pages);
+
+  size_t idle_bytes() const override { return free_.size() * page_bytes_; }
+  void trim() override;
+
+  // A step writes a layer's array once at most, and before it reads it. Otherwise MLX would copy the array.
+  void write(int layer, int part, const Places& places, const mx::array& update);
+  mx::array read(int layer, int part, const Places& places) const;
+  std::span<const mx::array> arrays(int layer) const { return std::span(arrays_).subspan(layer * parts_.size(), parts_.size()); }
+
+  // Of all the layers and parts in turn. The results have buffers of their own.
+  std::vector<mx::array> read_all(const Places& places) const;
+  void write_all(const Places& places, const std::vector<mx::array>& updates);
+
+ private:
+  mx::Device device_;
+  KvShape shape_;
+  std::vector<KvPart> parts_;
+  size_t page_bytes_;
+  std::vector<mx::array> arrays_;
+  std::vector<int*> owners_;
+  std::set<int> free_;
+};
+
+// `count` positions of [1, heads, positions, width].
+mx::array positions_of(const mx::array& x, int at, int count);
+
+}  // namespace mi::ops

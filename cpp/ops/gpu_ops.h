@@ -1,0 +1,33 @@
+#pragma once
+
+// The ops on our GPU kernels, for a backend that has them. Each gives nothing if no kernel suits, or if the one that does
+// has failed its trial.
+
+#include "cpu/sampling.h"
+#include "ops/attention.h"
+#include "ops/mixture.h"
+
+namespace mi::ops {
+
+// One launch for up to three layers of one format, which have no addends. The rest is as in ops/linear.h.
+std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const mx::array& x, const Norm* norm,
+                                                  std::span<const Linear> layers, Activation activation,
+                                                  const std::optional<mx::array>& residual);
+// Whether such a launch would normalise x itself.
+bool gpu_product_normalises(const Backend& backend, const mx::array& x, const Norm& norm, const Linear& layer);
+
+std::optional<mx::array> gpu_add_norm(const Backend& backend, const mx::array& x, const Norm& norm,
+                                      const mx::array& residual);
+
+std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, const mx::array& logits,
+                                 const Router& router, const Experts& experts,
+                                 const std::optional<mx::array>& residual);
+
+std::optional<mx::array> gpu_sample(const Backend& backend, const mx::array& logits, const cpu::Sampling& sampling,
+                                    float uniform);
+
+// As attend_plainly.
+std::optional<mx::array> gpu_attend(const Backend& backend, const Placement& placement, int layer,
+                                    const std::vector<mx::array>& heads, const Pattern& pattern);
+
+}  // namespace mi::ops

@@ -1,0 +1,131 @@
+#include "gpu/mixture.h"
+#include "gpu/product.h"
+#include "ops/gpu_ops.h"
+#include "ops/trial.h"
+
+namespace mi::ops {
+namespace {
+
+// A few steps, which the same kernels divide as they do `inputs`.
+int small_depth(const Matrix& matrix, int least) { return least + matrix.inputs() % 128; }
+
+// A sequence that left float16's range has wider activations than its weights.
+bool has_type(const std::optional<mx::array>& array, const mx::array& x) { return !array || array->dtype() == x.dtype(); }
+
+std::optional<gpu::ProductKernel> kernel_for(const Backend& backend, const Matrix& matrix, const mx::array& x,
+                                             bool of_experts = false) {
+  if (x.ndim() != 2 || matrix.dtype() != x.dtype()) return std::nullopt;
+  return gpu::product_kernel(*backend.shaders, matrix.plain_format(), x.dtype(), matrix.inputs(), x.shape(0), of_experts);
+}
+
+bool takes_norm(const gpu::ProductKernel& kernel, const mx::array& x, const Norm& norm) {
+  return !kernel.on_tensor_cores && !norm.shift && has_type(norm.gain, x);
+}
+
+std::vector<mx::array> try_products(Samples& samples, const Matrix& like, int tokens) {
+  constexpr int kOutputs = 41;
+  const int depth = small_depth(like, 640);
+  const Format format = like.plain_format();
+  const Backend& backend = samples.backend;
+  const mx::array x = samples.values({tokens, depth});
+  const Norm norm = samples.norm(depth);
+  const std::vector layers{samples.linear(kOutputs, depth, format, true), samples.linear(kOutputs, depth, format, false),
+                           samples.linear(8, depth, format, true)};
+  std::vector<mx::array> results = norm_project(backend, x, norm, layers);
+  results.push_back(project_through(backend, x, nullptr, {layers[1], layers[0]}, {Curve::silu}));
+  results.push_back(project_add(backend, x, layers[0], samples.values({tokens, kOutputs})));
+  return results;
+}
+
+std::vector<mx::array> try_mixture(Samples& samples, const Experts& like, cpu::Routing routing, int tokens) {
+  constexpr int kExperts = 8;
+  const int width = small_depth(*like.gate.whole, 128), inner = small_depth(*like.down.whole, 128);
+  const bool grouped = routing.kept_groups < routing.groups;
+  routing = {kExperts, 2, routing.sigmoid, routing.renormalise, 1.5f, grouped ? 4 : 1, grouped ? 2 : 1};
+  const auto stack = [&](const Stack& other, int outputs, int inputs) {
+    return Stack{samples.matrix(kExperts * round_up(outputs, cpu::kPanel), inputs, other.whole->plain_format()), outputs};
+  };
+  const auto bias = [&](int outputs) { return samples.values({kExperts, outputs}, 0.3f); };
+  const Experts experts{stack(like.gate, inner, width), stack(like.up, inner, width), stack(like.down, width, inner),
+                        nullptr, {Curve::silu}, bias(inner), bias(inner), bias(width)};
+  const Router router{routing, samples.floats(kExperts), samples.floats(kExperts)};
+  const mx::array x = samples.values({tokens, width});
+  return {mix(samples.backend, x, samples.distinct(tokens, kExperts), router, experts, x)};
+}
+
+}  // namespace
+
+bool gpu_product_normalises(const Backend& backend, const mx::array& x, const Norm& norm, const Linear& layer) {
+  const auto kernel = kernel_for(backend, *layer.weight, x);
+  return kernel && takes_norm(*kernel, x, norm);
+}
+
+std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const mx::array& x, const Norm* norm,
+                                                  std::span<const Linear> layers, Activation activation,
+                                                  const std::optional<mx::array>& residual) {
+  const Matrix& first = *layers[0].weight;
+  const auto kernel = kernel_for(backend, first, x);
+  if (!kernel || (norm && !takes_norm(*kernel, x, *norm)) || !has_type(residual, x)) return std::nullopt;
+  gpu::Product product{x, {}, activation, residual};
+  for (const auto& [weight, bias, addend] : layers) {
+    if (!has_type(bias, x)) return std::nullopt;
+    product.parts.push_back({weight->arrays(), weight->outputs(), bias});
+  }
+  if (norm) {
+    product.gains = norm->gain;
+    product.eps = norm->eps;
+  }
+  const auto fault = [&] {
+    return fault_of(backend, x.dtype(), x.dtype(),
+                    [&](Samples& samples) { return try_products(samples, first, kernel->least_tokens); });
+  };
+  if (!backend.shaders->trusts({kernel->variant}, fault)) return std::nullopt;
+  return gpu::multiply(*backend.shaders, *kernel, product);
+}
+
+std::optional<mx::array> gpu_add_norm(const Backend& backend, const mx::array& x, const Norm& norm,
+                                      const mx::array& residual) {
+  if (norm.shift || !has_type(norm.gain, x) || !has_type(residual, x)) return std::nullopt;
+  const auto fault = [&] {
+    return fault_of(backend, x.dtype(), x.dtype(), [](Samples& samples) {
+      const mx::array rows = samples.values({3, 600});
+      return std::vector{add_normalised(samples.backend, rows, samples.norm(600), rows)};
+    });
+  };
+  if (!backend.shaders->trusts({gpu::add_norm_kernel(x.dtype())}, fault)) return std::nullopt;
+  return gpu::add_norm(*backend.shaders, x, norm.gain, norm.eps, residual);
+}
+
+std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, const mx::array& logits,
+                                 const Router& router, const Experts& experts,
+                                 const std::optional<mx::array>& residual) {
+  if (experts.source) return std::nullopt;
+  const auto first = kernel_for(backend, *experts.gate.whole, x, true), second = kernel_for(backend, *experts.down.whole, x, true);
+  if (!first || !second || first->on_tensor_cores != second->on_tensor_cores || !has_type(logits, x) ||
+      experts.up.whole->plain_format() != experts.gate.whole->plain_format())
+    return std::nullopt;
+  gpu::Runtime& runtime = *backend.shaders;
+  const auto fault = [&] {
+    return fault_of(backend, x.dtype(), x.dtype(),
+                    [&](Samples& samples) { return try_mixture(samples, experts, router.routing, first->least_tokens); });
+  };
+  if (!runtime.trusts({gpu::route_kernel(x.dtype()), first->variant, second->variant}, fault)) return std::nullopt;
+
+  const auto chosen = gpu::route(runtime, router.routing, logits, router.preferences, router.gains);
+  const bool listed = first->on_tensor_cores;
+  const mx::array table = listed ? gpu::list_visits(runtime, chosen[0], router.routing.experts) : chosen[0];
+  const auto weights = [](const Stack& stack, const auto& bias) { return gpu::Weights{stack.whole->arrays(), stack.outputs, bias}; };
+  const auto visits = [&](const Stack& stack) { return gpu::Visits{table, x.shape(0), round_up(stack.outputs, cpu::kPanel)}; };
+
+  gpu::Product in{x, {weights(experts.gate, experts.gate_bias), weights(experts.up, experts.up_bias)}, experts.activation};
+  in.visits.emplace(visits(experts.gate)).fan = router.routing.chosen;
+  gpu::Product out{gpu::multiply(runtime, *first, in)[0], {weights(experts.down, experts.down_bias)}};
+  out.visits = visits(experts.down);
+  if (listed) return gpu::sum_visits(runtime, gpu::multiply(runtime, *second, out)[0], chosen[1], residual);
+  out.visits->summed = router.routing.chosen;
+  out.visits->shares = chosen[1];
+  out.residual = residual;
+  return gpu::multiply(runtime, *second, out)[0];
+}
+
+}  // namespace mi::ops

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <span>
+
+#include "ops/kv_store.h"
+
+namespace mi::ops {
+
+// One sequence's share of a batch: its next `count` tokens, which follow the `position` that it has in `store`.
+struct Segment {
+  KvStore* store;
+  int position, count;
+  // Bool [count, position + count], for tokens that see only some of those before them: the branches of a tree.
+  std::optional<mx::array> mask = std::nullopt;
+
+  int end() const { return position + count; }
+};
+
+// Where some consecutive segments have their positions in one arena. It serves all of a group's layers for one step, and
+// works out each answer once.
+class Placement {
+ public:
+  // Segments of one token each, whose positions are padded to one length so that they can attend together.
+  struct Bunch {
+    int first, count;
+    Places seen;
+    // Bool [count, 1, 1, length].
+    std::optional<mx::array> mask;
+  };
+
+  Placement(int group, int segment, int token) : first_segment(segment), first_token(token), group_(group) {}
+  // Of all the segments, one for each arena.
+  static std::vector<Placement> of(std::span<const Segment> segments, int group);
+
+  Arena& arena() const { return *run(0).slabs[0]->arena(); }
+  const KvShape& shape() const { return segments[0].store->plan()->groups[group_]; }
+
+  // Of the new tokens.
+  const Places& fresh() const;
+  // Int32 [tokens].
+  const mx::array& positions() const;
+  // All that a segment's tokens see.
+  const Places& seen(int segment) const;
+  // The bunch that starts at a segment, if any does.
+  const Bunch* bunch_at(int segment) const;
+  // For our GPU kernels: metal/arguments.h describes it.
+  const mx::array& table() const;
+
+  std::span<const Segment> segments;
+  // In the batch.
+  int first_segment, first_token, tokens = 0;
+
+ private:
+  const KvStore::Run& run(int segment) const { return segments[segment].store->runs()[group_]; }
+  int oldest(int segment) const { return shape().oldest_seen(segments[segment].position); }
+  void append(int segment, int from, int to, Places& places) const;
+  Bunch make_bunch(int first) const;
+
+  int group_;
+  mutable Places fresh_;
+  mutable std::map<int, Places> seen_;
+  mutable std::map<int, Bunch> bunches_;
+  mutable std::optional<mx::array> positions_, table_;
+};
+
+}  // namespace mi::ops

@@ -1,0 +1,64 @@
+#pragma once
+
+// What the host tells each kernel, in 80 bytes at most. It is also C++, for cpp/gpu/.
+
+// Where a thread is. Groups form a grid of three dimensions, and a group's threads are in one.
+struct Place {
+  int x, y, z, width;
+  int index, threads;
+};
+
+enum { kPagePositions = 128 };
+
+// In the order of cpu::Curve.
+enum { kNoCurve, kSilu, kSigmoid, kGelu, kGeluTanh, kSoftCap, kClampedSilu };
+
+enum { kFloats, kAffine, kMxfp4, kNvfp4, kMxfp8 };
+
+struct ProductArguments {
+  // Of the output, and the inputs of each.
+  int rows, depth;
+  // Of up to three matrices. If `gated`, there are two of one size, and one output.
+  int outputs0, outputs1, outputs2, gated;
+  // A bit for each matrix.
+  int biased;
+  int normed, added, curve;
+  float eps, limit, slope;
+  // Rows from one expert's weights to the next's, or 0 for plain matrices. A visit is one token's use of one expert.
+  int expert_rows;
+  // Visits that read the same row of input, and visits whose weighted sum is one row of output.
+  int fan, summed, weighted;
+  // The room for one expert in the lists of visits.
+  int list_length;
+};
+
+// A table holds three numbers for each token: its position, its place in the cache's arrays, and the index in the table
+// at which its sequence's page 0 would be. There each page is given by its first place. From `segments_at` on, it holds
+// the first token and the count of each sequence.
+struct AttentionArguments {
+  int query_heads, key_heads, capacity, window;
+  float scale, cap;
+  int has_sinks, segments_at;
+  // Parts into which a token's positions are cut. If `partial`, they are left for `merge`.
+  int splits, partial;
+  // Pairs of values to rotate.
+  int pairs, interleaved;
+  float rope_gain, eps;
+  // A bit each for queries, keys and values.
+  int normed;
+};
+
+struct RouteArguments {
+  int tokens, experts, chosen, sigmoid, renormalise, groups, kept_groups, has_preferences, has_gains;
+  float gain;
+};
+
+struct SampleArguments {
+  int count, top_k;
+  float temperature, top_p, min_p, uniform;
+};
+
+struct RowArguments {
+  int width, count, added;
+  float eps;
+};
