@@ -7,7 +7,6 @@
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;
-typedef __nv_bfloat16 bfloat16_t;
 
 template <typename To, typename From>
 inline To as_type(From from) {
@@ -16,8 +15,47 @@ inline To as_type(From from) {
   return to;
 }
 
-enum class mem_flags { mem_threadgroup };
-inline void threadgroup_barrier(mem_flags) { __syncthreads(); }
+// CUDA's own two types need its headers, which take longer to compile than a kernel.
+struct bfloat16_t {
+  bfloat16_t() = default;
+  explicit bfloat16_t(float value) {
+    const uint whole = as_type<uint>(value);
+    bits = value != value ? 0x7fc0 : (whole + 0x7fff + (whole >> 16 & 1)) >> 16;
+  }
+  explicit operator float() const { return as_type<float>(uint(bits) << 16); }
+  ushort bits;
+};
+
+struct half {
+  half() = default;
+  explicit half(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+  explicit operator float() const {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+  }
+  ushort bits;
+};
+
+// Of an array, in the type that the kernel wants.
+struct Address {
+  void* data;
+  template <typename Value>
+  operator Value*() const {
+    return static_cast<Value*>(data);
+  }
+};
+
+template <typename Place>
+inline Place here() {
+  return {int(blockIdx.x), int(blockIdx.y), int(blockIdx.z), int(gridDim.x), int(threadIdx.x), int(blockDim.x)};
+}
+
+namespace mem_flags {
+enum { mem_device = 1, mem_threadgroup = 2 };
+}
+inline void threadgroup_barrier(int) { __syncthreads(); }
+inline void simdgroup_barrier(int) { __syncwarp(); }
 
 template <typename Value>
 inline Value simd_shuffle_xor(Value value, int mask) {

@@ -1,4 +1,4 @@
-// A residual plus the RMS norm of x. A group takes one row.
+// Any residual plus the RMS norm of x. A group takes one row.
 
 #include "metal/numbers.h"
 
@@ -13,5 +13,5 @@ inline void add_norm(RowArguments a, Place place, threadgroup float* shared, con
   const int simd = place.index % 32;
   const float shrink = rsqrt(lanes_sum(simd < place.threads / 32 ? shared[simd] : 0.0f, 32) / float(a.width) + a.eps);
   for (int i = place.index; i < a.width; i += place.threads)
-    out[start + i] = T(float(residual[start + i]) + float(x[start + i]) * shrink * float(gains[i]));
+    out[start + i] = T((a.added ? float(residual[start + i]) : 0.0f) + float(x[start + i]) * shrink * float(gains[i]));
 }

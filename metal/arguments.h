@@ -46,6 +46,8 @@ struct AttentionArguments {
   float rope_gain, eps;
   // A bit each for queries, keys and values.
   int normed;
+  // Whether this launch stores the keys and values.
+  int stores;
 };
 
 struct RouteArguments {

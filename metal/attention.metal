@@ -1,7 +1,9 @@
 // Attention for tokens of any sequences. A group takes one split of one token's positions, for SHARE query heads that
 // have the same keys. A team of LANES threads takes a few positions at a time, and keeps a running softmax of its own.
+//
+// If it `stores`, each sequence has one token. Every group that will read that token's key and value then writes them.
 
-#include "metal/pages.h"
+#include "metal/heads.h"
 
 enum {
   LANES = DIM <= 32 ? 4 : DIM <= 64 ? 8 : DIM <= 128 ? 16 : 32,
@@ -12,14 +14,23 @@ enum {
   PART = DIM + 2
 };
 
-inline void attention(AttentionArguments a, Place place, threadgroup float* shared, const device int* table,
-                      CACHE_OPERANDS, const device T* queries, const device T* sinks, device T* out, device float* parts) {
+inline void attention(AttentionArguments a, Place place, threadgroup float* shared, HEAD_OPERANDS,
+                      const device T* sinks, device T* out, device float* parts) {
   const int token = place.z, head = place.y * SHARE, simd = place.index / 32, simds = place.threads / 32;
   const int team = place.index % 32 / LANES, lane = place.index % LANES;
   const int end = table[3 * token] + 1, oldest = oldest_seen(a, end - 1);
   const int length = (end - oldest + a.splits - 1) / a.splits, from = oldest + place.x * length, to = min(from + length, end);
-  const size_t rows = size_t(head / (a.query_heads / a.key_heads)) * a.capacity;
+  const int key_head = head / (a.query_heads / a.key_heads);
+  const size_t rows = size_t(key_head) * a.capacity;
   const size_t first_head = size_t(token) * a.query_heads + head;
+
+  if (simd < SHARE || (simd < SHARE + 2 && a.stores && from < end && to == end)) {
+    const int kind = simd < SHARE ? kQuery : kKey + simd - SHARE;
+    const Head own = HEAD(token, kind, simd < SHARE ? head + simd : key_head);
+    prepare(a, own, table, frequencies, place.index % 32, shared + simd * DIM);
+    if (kind != kQuery) write_head(a, own, table, kind == kKey ? KEYS : VALUES, place.index % 32, shared + simd * DIM);
+  }
+  threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
 
   float query[SHARE][PIECES][8] = {}, mixed[SHARE][PIECES][8] = {}, top[SHARE], total[SHARE];
 #pragma unroll
@@ -28,11 +39,12 @@ inline void attention(AttentionArguments a, Place place, threadgroup float* shar
     top[h] = sinks_here ? float(sinks[head + h]) : LOWEST;
     total[h] = sinks_here ? 1.0f : 0.0f;
 #pragma unroll
-    for (int piece = 0; piece < PIECES; ++piece) {
-      const int first = 8 * (piece * LANES + lane);
-      if (first < DIM) load_eight(queries + (first_head + h) * DIM + first, query[h][piece]);
+    for (int i = 0; i < 8 * PIECES; ++i) {
+      const int at = 8 * (i / 8 * LANES + lane) + i % 8;
+      if (at < DIM) query[h][i / 8][i % 8] = shared[h * DIM + at];
     }
   }
+  sync_group();
 
   for (int base = from + simd * TEAMS * AT_ONCE; base < to; base += simds * TEAMS * AT_ONCE) {
     float key[AT_ONCE][PIECES][8], value[AT_ONCE][PIECES][8];

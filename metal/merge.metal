@@ -18,7 +18,11 @@ inline void merge(AttentionArguments a, Place place, threadgroup float* head, co
     }
     head[i] = sum / weights;
   }
-  if (TURBO) hadamard(head, place);
+  if (TURBO) {
+    sync_group();
+    if (place.index < 32) hadamard(head, place.index);
+    sync_group();
+  }
   for (int i = place.index; i < DIM; i += place.threads)
     out[size_t(place.x) * DIM + i] = T(TURBO ? head[i] * turbo_sign(i) : head[i]);
 }

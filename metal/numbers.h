@@ -3,7 +3,11 @@
 // Lower than any score, but finite, so that a difference of two is no NaN.
 #define LOWEST -1e30f
 
+// One of three operands.
+#define OF_PART(part, name) ((part) == 0 ? name##0 : (part) == 1 ? name##1 : name##2)
+
 inline void sync_group() { threadgroup_barrier(mem_flags::mem_threadgroup); }
+inline void sync_lanes() { simdgroup_barrier(mem_flags::mem_threadgroup); }
 
 // Over each `lanes` neighbours of a SIMD group.
 template <typename Value>

@@ -52,17 +52,18 @@ inline float turbo_sign(int i) {
   return ((bit < 32 ? 0x7f4a7c15u : 0x9e3779b9u) >> (bit % 32) & 1) ? -1.0f : 1.0f;
 }
 
-inline void hadamard(threadgroup float* head, Place place) {
+// By one SIMD group.
+inline void hadamard(threadgroup float* head, int lane) {
   for (int step = 1; step < (DIM & -DIM); step *= 2) {
-    sync_group();
-    for (int pair = place.index; pair < DIM / 2; pair += place.threads) {
+    sync_lanes();
+    for (int pair = lane; pair < DIM / 2; pair += 32) {
       const int i = pair / step * 2 * step + pair % step;
       const float first = head[i] * 0.70710678f, second = head[i + step] * 0.70710678f;
       head[i] = first + second;
       head[i + step] = first - second;
     }
   }
-  sync_group();
+  sync_lanes();
 }
 
 inline int oldest_seen(AttentionArguments a, int position) { return a.window ? max(0, position - a.window + 1) : 0; }

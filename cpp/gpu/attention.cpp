@@ -7,7 +7,7 @@ static_assert(kPagePositions == cpu::kPage);
 
 const std::vector<const char*> kPageConstants{"DIM", "BITS", "GROUP", "TURBO"};
 const Source kStore{"metal/store.metal", "AttentionArguments", "ibHHbHHTTTTTTf", "T", kPageConstants};
-const Source kRagged{"metal/attention.metal", "AttentionArguments", "ibHHbHHTT", "Tf", {"DIM", "BITS", "GROUP", "TURBO", "SHARE"}};
+const Source kRagged{"metal/attention.metal", "AttentionArguments", "ibHHbHHTTTTTTfT", "Tf", {"DIM", "BITS", "GROUP", "TURBO", "SHARE"}};
 const Source kMerge{"metal/merge.metal", "AttentionArguments", "f", "T", kPageConstants};
 const Source kTiles{"cuda/tile_attention.cu", "AttentionArguments", "ibHHbHHTT", "T", kPageConstants};
 
@@ -16,8 +16,10 @@ constexpr int kThreads = 256, kMostShare = 4, kMostShared = 512;
 constexpr int kFewTokens = 17;
 // Past this many scores for a head of one sequence, reading the cache for each token loses to MLX's attention.
 constexpr int kMostRaggedScores = 1 << 18;
-// Splits are made until there are this many groups, or until they are this short.
-constexpr int kEnoughGroups = 512, kShortestSplit = 64, kMostSplits = 64;
+// Heads share their reads only if there are this many. Fewer would leave most of the GPU idle.
+constexpr int kManyHeads = 128;
+// Splits are made until there are enough groups, or until they are this short. Merging them costs a launch.
+constexpr int kEnoughGroups = 512, kShortestSplit = 128, kMostSplits = 64, kLongestWhole = 512;
 
 bool is_turbo(const Attention& a) { return a.shape.encoding == cpu::PageEncoding::turbo; }
 
@@ -30,25 +32,34 @@ bool takes_tiles(const Runtime& runtime, const Attention& a) {
          a.held == a.real && a.shape.dim % 32 == 0 && a.shape.dim <= 256;
 }
 
-// The table and the cache, with the keys in place of any part that the encoding lacks.
-std::vector<mx::array> with_cache(const AttentionInputs& in, std::initializer_list<mx::array> others) {
-  std::vector<mx::array> all{in.table};
-  all.insert(all.end(), in.cache.begin(), in.cache.end());
-  if (in.cache.size() == 2) all.insert(all.begin() + 2, 2, in.cache[0]);
-  all.resize(7, in.cache[0]);
-  all.insert(all.end(), others);
+Variant ragged_variant(const Attention& a, int share) { return variant_of(kRagged, a, kThreads / 32 * share * (a.shape.dim + 2), share); }
+
+// The table and the cache, and then the others.
+std::vector<Operand> with_cache(const AttentionInputs& in, std::initializer_list<Operand> others) {
+  std::vector<Operand> all(7 + others.size());
+  all[0] = &in.table;
+  for (size_t i = 0; i < in.cache.size(); ++i) all[1 + (in.cache.size() == 2 ? 3 * i : i)] = &in.cache[i];
+  std::ranges::copy(others, all.begin() + 7);
   return all;
 }
 
-mx::array store(Runtime& runtime, const Attention& attention, const AttentionInputs& in) {
-  const AttentionArguments& a = attention.arguments;
-  const mx::array& q = in.heads[0];
-  const bool writes = in.heads.size() > 1;
-  return runtime.launch(variant_of(kStore, attention, attention.shape.dim),
-                        {a.query_heads + 2 * writes * a.key_heads, attention.tokens, 1, 32}, a,
-                        with_cache(in, {q, in.heads[writes], in.heads[2 * writes], in.gains[0].value_or(q),
-                                        in.gains[1].value_or(q), in.gains[2].value_or(q), in.frequencies.value_or(q)}),
-                        {q.shape()})[0];
+std::vector<Operand> with_heads(const AttentionInputs& in) {
+  const auto head = [&](size_t kind) { return kind < in.heads.size() ? &in.heads[kind] : nullptr; };
+  return with_cache(in, {head(0), head(1), head(2), operand(in.gains[0]), operand(in.gains[1]), operand(in.gains[2]), operand(in.frequencies)});
+}
+
+mx::array attend_ragged(Runtime& runtime, const Attention& attention, AttentionArguments a, const AttentionInputs& in) {
+  const int dim = attention.shape.dim, tokens = attention.tokens, heads = tokens * a.query_heads, seen = attention.most_seen;
+  const int share = heads * ceil_div(seen, kLongestWhole) < kManyHeads ? 1 : attention.share();
+  a.splits = seen <= kLongestWhole ? 1 : std::clamp(std::min(kEnoughGroups * share / heads, seen / kShortestSplit), 1, kMostSplits);
+  a.partial = a.splits > 1 || is_turbo(attention);
+  std::vector<Operand> inputs = with_heads(in);
+  inputs.push_back(operand(in.sinks));
+  const mx::Shape whole = in.heads[0].shape(), parts{heads, a.splits, dim + 2};
+  const mx::array result = runtime.launch(ragged_variant(attention, share), {a.splits, a.query_heads / share, tokens, kThreads}, a, inputs,
+                                          {a.partial ? mx::Shape{} : whole, a.partial ? parts : mx::Shape{}})[0];
+  if (!a.partial) return result;
+  return runtime.launch(variant_of(kMerge, attention, dim), {heads, 1, 1, std::min(kThreads, round_up(dim, 32))}, a, {&result}, {whole})[0];
 }
 
 }  // namespace
@@ -64,30 +75,20 @@ int Attention::share() const {
   return heads;
 }
 
-Variant Attention::kernel() const {
-  return variant_of(kRagged, *this, kThreads / 32 * share() * (shape.dim + 2), share());
-}
+Variant Attention::kernel() const { return ragged_variant(*this, share()); }
 
 mx::array attend(Runtime& runtime, const Attention& attention, const AttentionInputs& in) {
-  const mx::array queries = store(runtime, attention, in);
-  std::vector<mx::array> inputs = with_cache(in, {queries, in.sinks.value_or(queries)});
   AttentionArguments a = attention.arguments;
-  const int dim = attention.shape.dim, tokens = attention.tokens;
-  if (takes_tiles(runtime, attention)) {
-    const int blocks = ceil_div(attention.most_tokens * (a.query_heads / a.key_heads), 64);
-    return runtime.launch(variant_of(kTiles, attention, (dim > 128 ? 32 : 64) * (dim + 20)),
-                          {blocks, a.key_heads, attention.sequences, 128}, a, std::move(inputs), {queries.shape()})[0];
-  }
+  a.stores = in.heads.size() > 1;
+  if (attention.most_tokens == 1) return attend_ragged(runtime, attention, a, in);
 
-  const int groups = a.query_heads / attention.share();
-  a.splits = std::clamp(std::min(kEnoughGroups / (groups * tokens), attention.most_seen / kShortestSplit), 1, kMostSplits);
-  a.partial = a.splits > 1 || is_turbo(attention);
-  const mx::Shape unused{1}, parts{tokens, a.query_heads, a.splits, dim + 2};
-  const auto outputs = runtime.launch(attention.kernel(), {a.splits, groups, tokens, kThreads}, a, std::move(inputs),
-                                      {a.partial ? unused : queries.shape(), a.partial ? parts : unused});
-  if (!a.partial) return outputs[0];
-  return runtime.launch(variant_of(kMerge, attention, dim), {tokens * a.query_heads, 1, 1, std::min(kThreads, round_up(dim, 32))},
-                        a, {outputs[1]}, {queries.shape()})[0];
+  const int dim = attention.shape.dim;
+  const mx::array queries = runtime.launch(variant_of(kStore, attention, dim), {a.query_heads + 2 * a.stores * a.key_heads, attention.tokens, 1, 32}, a, with_heads(in), {in.heads[0].shape()})[0];
+  a.stores = a.normed = a.pairs = 0;
+  if (!takes_tiles(runtime, attention)) return attend_ragged(runtime, attention, a, {in.table, in.cache, {queries}, {}, {}, in.sinks});
+  const int blocks = ceil_div(attention.most_tokens * (a.query_heads / a.key_heads), 64);
+  return runtime.launch(variant_of(kTiles, attention, (dim > 128 ? 32 : 64) * (dim + 20)), {blocks, a.key_heads, attention.sequences, 128}, a,
+                        with_cache(in, {&queries, operand(in.sinks)}), {queries.shape()})[0];
 }
 
 }  // namespace mi::gpu

@@ -12,7 +12,7 @@ namespace mi::gpu {
 struct Attention {
   cpu::PageShape shape;
   mx::Dtype real, held;
-  // All but the splits.
+  // All but the splits, and whether it stores.
   AttentionArguments arguments;
   int sequences, tokens;
   // The most tokens that one sequence has here, and the most positions that one token sees.

@@ -21,7 +21,7 @@ std::vector<mx::array> route(Runtime& runtime, const cpu::Routing& r, const mx::
   const RouteArguments arguments{tokens,        r.experts,               r.chosen,          r.sigmoid, r.renormalise, r.groups,
                                  r.kept_groups, preferences.has_value(), gains.has_value(), r.gain};
   return runtime.launch(route_kernel(logits.dtype()), {tokens, 1, 1, 32}, arguments,
-                        {logits, preferences.value_or(logits), gains.value_or(logits)},
+                        {&logits, operand(preferences), operand(gains)},
                         {{tokens, r.chosen}, {tokens, r.chosen}});
 }
 
@@ -29,7 +29,7 @@ mx::array list_visits(Runtime& runtime, const mx::array& choices, int experts) {
   RouteArguments arguments{};
   arguments.tokens = choices.shape(0);
   arguments.chosen = choices.shape(1);
-  return runtime.launch({&kListVisits, mx::float32, kThreads}, {experts, 1, 1, kThreads}, arguments, {choices},
+  return runtime.launch({&kListVisits, mx::float32, kThreads}, {experts, 1, 1, kThreads}, arguments, {&choices},
                         {{experts, arguments.tokens + 1}})[0];
 }
 
@@ -38,7 +38,7 @@ mx::array sum_visits(Runtime& runtime, const mx::array& visits, const mx::array&
   const int tokens = shares.shape(0), width = visits.shape(1);
   return runtime.launch({&kSumVisits, visits.dtype(), 0}, {ceil_div(width, kThreads), tokens, 1, kThreads},
                         RowArguments{width, shares.shape(1), residual.has_value(), 0},
-                        {visits, shares, residual.value_or(visits)}, {{tokens, width}})[0];
+                        {&visits, &shares, operand(residual)}, {{tokens, width}})[0];
 }
 
 }  // namespace mi::gpu

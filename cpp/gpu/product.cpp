@@ -1,20 +1,20 @@
 #include "gpu/product.h"
 
 #include "base/math.h"
+#include "gpu/weights.h"
 
 namespace mi::gpu {
 namespace {
 
 static_assert(int(cpu::Curve::silu) == kSilu && int(cpu::Curve::clamped_silu) == kClampedSilu);
 
-constexpr const char* kInputs = "TTTufubbTubbTubbT";
+constexpr std::string_view kInputs = "TTTufubbTubbTubbT";
 const Source kFewRows{"metal/product.metal", "ProductArguments", kInputs, "TTT", {"CODING", "BITS", "GROUP", "TOKENS"}};
 const Source kTiles{"cuda/tile_product.cu",
                     "ProductArguments",
                     kInputs,
                     "TTT",
                     {"CODING", "BITS", "GROUP", "TOKENS", "STRIPS", "ACROSS", "ALONG", "STAGES"}};
-const Source kAddNorm{"metal/add_norm.metal", "RowArguments", "TTT", "T"};
 
 constexpr int kBand = 8, kMostThreads = 128;
 constexpr int kFewTokens = 8;
@@ -42,17 +42,6 @@ Variant tile_variant(Tiling t, int coding, int bits, int group, mx::Dtype real) 
   t.stages = std::min(t.stages, (kSharedFloats - 64) / stage());
   const int floats = 64 + std::max(t.stages * stage(), t.along * t.tokens * (band + 4));
   return {&kTiles, real, floats, {coding, bits, group, t.tokens, t.strips, t.across, t.along, t.stages}};
-}
-
-int coding_of(cpu::Format format) {
-  using cpu::Coding;
-  if (format.coding == Coding::affine) return format.bits ? kAffine : kFloats;
-  return format.coding == Coding::mxfp4 ? kMxfp4 : format.coding == Coding::nvfp4 ? kNvfp4 : kMxfp8;
-}
-
-int run_of(const Variant& variant) {
-  const auto& c = variant.constants;
-  return c[0] == kFloats ? 8 : c[1] == 8 || c[2] == 16 ? 16 : 32;
 }
 
 ProductArguments arguments_of(const Product& p) {
@@ -85,7 +74,7 @@ Grid grid_of(const ProductKernel& kernel, const Product& product, const ProductA
   const int width = (kernel.on_tensor_cores ? 16 * strips * across : kBand) / (1 + a.gated);
   const int bands = ceil_div(a.outputs0, width) + ceil_div(a.outputs1, width) + ceil_div(a.outputs2, width);
   if (!kernel.on_tensor_cores) {
-    const int runs = a.summed * a.depth / run_of(kernel.variant);
+    const int runs = a.summed * a.depth / run_of(coding, bits, group);
     return {bands, ceil_div(a.rows, tokens), 1, std::min(kMostThreads, round_up(runs, 32))};
   }
   // An expert has blocks for its even share of the visits, and they loop if it has more.
@@ -97,7 +86,7 @@ Grid grid_of(const ProductKernel& kernel, const Product& product, const ProductA
 
 std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format format, mx::Dtype real, int depth,
                                             int tokens, bool of_experts) {
-  const int coding = coding_of(format), bits = format.bits ? format.bits : 8 * mx::size_of(real);
+  const int coding = coding_of(format), bits = bits_of(format, real);
   if (depth % 8 || (!of_experts && tokens > (format.bits ? kMostTokens : kMostFloatTokens))) return std::nullopt;
 
   const Tiling* tiling = nullptr;
@@ -115,30 +104,21 @@ std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format 
 
 std::vector<mx::array> multiply(Runtime& runtime, const ProductKernel& kernel, const Product& product) {
   const ProductArguments a = arguments_of(product);
-  // It stands for whatever the kernel will not read.
-  const mx::array& x = product.x;
   const auto& visits = product.visits;
-  std::vector<mx::array> inputs;
-  inputs.reserve(18);
-  inputs.insert(inputs.end(), {x, product.gains.value_or(x), product.residual.value_or(x), visits ? visits->table : x,
-                               visits ? visits->shares.value_or(x) : x});
-  for (const Weights& part : product.parts) {
-    for (size_t i = 0; i < 3; ++i) inputs.push_back(i < part.arrays.size() ? part.arrays[i] : x);
-    inputs.push_back(part.bias.value_or(x));
+  std::vector<Operand> inputs(kInputs.size());
+  inputs[0] = &product.x;
+  inputs[1] = operand(product.gains);
+  inputs[2] = operand(product.residual);
+  inputs[3] = visits ? &visits->table : nullptr;
+  inputs[4] = visits ? operand(visits->shares) : nullptr;
+  for (size_t part = 0; part < product.parts.size(); ++part) {
+    const Weights& weights = product.parts[part];
+    for (size_t i = 0; i < weights.arrays.size(); ++i) inputs[5 + 4 * part + i] = &weights.arrays[i];
+    inputs[8 + 4 * part] = operand(weights.bias);
   }
-  inputs.resize(17, x);
-  std::vector<mx::Shape> shapes;
-  for (const int outputs : {a.outputs0, a.outputs1, a.outputs2})
-    shapes.push_back(outputs ? mx::Shape{a.rows, outputs} : mx::Shape{1});
-  auto outputs = runtime.launch(kernel.variant, grid_of(kernel, product, a), a, std::move(inputs), std::move(shapes));
-  return {outputs.begin(), outputs.begin() + (a.gated ? 1 : product.parts.size())};
-}
-
-Variant add_norm_kernel(mx::Dtype real) { return {&kAddNorm, real, 32}; }
-
-mx::array add_norm(Runtime& runtime, const mx::array& x, const mx::array& gains, float eps, const mx::array& residual) {
-  return runtime.launch(add_norm_kernel(x.dtype()), {x.shape(0), 1, 1, std::min(512, round_up(x.shape(1), 32))},
-                        RowArguments{x.shape(1), 0, true, eps}, {x, gains, residual}, {x.shape()})[0];
+  const auto shape = [&](int outputs) { return outputs ? mx::Shape{a.rows, outputs} : mx::Shape{}; };
+  return runtime.launch(kernel.variant, grid_of(kernel, product, a), a, inputs,
+                        {shape(a.outputs0), shape(a.outputs1), shape(a.outputs2)});
 }
 
 }  // namespace mi::gpu

@@ -49,8 +49,4 @@ std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format 
 
 std::vector<mx::array> multiply(Runtime& runtime, const ProductKernel& kernel, const Product& product);
 
-// residual + rms_norm(x)
-Variant add_norm_kernel(mx::Dtype real);
-mx::array add_norm(Runtime& runtime, const mx::array& x, const mx::array& gains, float eps, const mx::array& residual);
-
 }  // namespace mi::gpu

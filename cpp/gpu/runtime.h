@@ -6,6 +6,8 @@
 #include <cstring>
 #include <functional>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 
 #include "base/mlx.h"
@@ -18,7 +20,7 @@ namespace mi::gpu {
 struct Source {
   const char *file, *arguments;
   // A letter for each array's type: T, Held, f for float, i for int, u for uint and b for bytes.
-  const char *inputs, *outputs;
+  std::string_view inputs, outputs;
   std::vector<const char*> constants = {};
 };
 
@@ -31,6 +33,7 @@ struct Variant {
   mx::Dtype held = mx::float32;
 
   auto key() const { return std::tuple(source, real.val(), constants, held.val()); }
+  mx::Dtype type_of(char letter) const;
 };
 
 struct Grid {
@@ -38,22 +41,30 @@ struct Grid {
   auto operator<=>(const Grid&) const = default;
 };
 
+// Null for an array that the kernel will not read.
+using Operand = const mx::array*;
+inline Operand operand(const std::optional<mx::array>& array) { return array ? &*array : nullptr; }
+
 // Only the thread that owns MLX may use one.
 class Runtime {
  public:
+  using Words = std::array<int64_t, 10>;
+
   Runtime(const char* language, bool has_tensor_cores) : name(language), tensor_cores(has_tensor_cores) {}
   virtual ~Runtime() = default;
 
+  // An output whose shape is empty will not be written, and is left out of the result.
   template <class Arguments>
   std::vector<mx::array> launch(const Variant& variant, Grid grid, const Arguments& arguments,
-                                std::vector<mx::array> inputs, std::vector<mx::Shape> shapes) {
-    mx::Strides words(kArgumentWords, 0);
-    static_assert(sizeof(arguments) <= kArgumentWords * sizeof(words[0]));
-    std::memcpy(words.data(), &arguments, sizeof(arguments));
-    return launch_with(variant, grid, words, std::move(inputs), std::move(shapes));
+                                const std::vector<Operand>& inputs, std::initializer_list<mx::Shape> shapes) {
+    Launch launch{variant, grid, {}, inputs, shapes};
+    static_assert(sizeof(arguments) <= sizeof(Words));
+    std::memcpy(launch.arguments.data(), &arguments, sizeof(arguments));
+    ++launches_;
+    return compiled(variant)(launch);
   }
 
-  // Whether these kernels may run. The first time, `fault` has to try them, and say what is wrong or else nothing.
+  // Whether these kernels, three at most, may run. The first time, `fault` has to try them, and say what is wrong or else nothing.
   bool trusts(std::initializer_list<Variant> variants, const std::function<std::string()>& fault);
   const std::vector<std::string>& faults() const { return faults_; }
   size_t launches() const { return launches_; }
@@ -61,39 +72,39 @@ class Runtime {
   const char* const name;
   const bool tensor_cores;
 
- protected:
-  static constexpr int kArgumentWords = 10;
+  struct Launch {
+    const Variant& variant;
+    Grid grid;
+    Words arguments;
+    std::span<const Operand> inputs;
+    std::span<const mx::Shape> shapes;
 
-  struct Program {
-    Variant variant;
-    std::string name, text;
-    std::vector<mx::Dtype> inputs, outputs;
+    // The outputs that are present, as lazy arrays.
+    std::vector<mx::array> results_of(const std::shared_ptr<mx::Primitive>& primitive, std::vector<mx::array> read) const;
   };
 
+ protected:
+  using Kernel = std::function<std::vector<mx::array>(const Launch&)>;
+
   virtual std::string read(const std::string& file) const;
-  // Its first input is an array whose strides are the arguments. Only those reach a kernel without a buffer.
-  virtual std::shared_ptr<mx::Primitive> bind(const Program& program, Grid grid) const = 0;
+  // `text` defines the function `entry`, and all that it needs.
+  virtual Kernel compile(const Variant& variant, const std::string& entry, const std::string& text) = 0;
 
  private:
   using Key = decltype(std::declval<Variant>().key());
-  struct Compiled {
-    Program program;
-    // By stream too. Making one copies the text, which takes as long as the launch.
-    std::map<std::pair<int, Grid>, std::shared_ptr<mx::Primitive>> primitives = {};
-  };
 
-  Program write_program(const Variant& variant) const;
-  std::vector<mx::array> launch_with(const Variant& variant, Grid grid, const mx::Strides& words,
-                                     std::vector<mx::array> inputs, std::vector<mx::Shape> shapes);
+  const Kernel& compiled(const Variant& variant);
 
-  std::map<Key, Compiled> compiled_;
-  std::map<std::vector<Key>, bool> verdicts_;
+  std::map<Key, Kernel> kernels_;
+  std::map<std::array<Key, 3>, bool> verdicts_;
   std::vector<std::string> faults_;
   size_t launches_ = 0;
 };
 
-// That of the machine's GPU, which must exist.
-Runtime& device_runtime();
+// Each is made at its first use, and needs that kind of GPU.
+Runtime& metal_runtime();
+Runtime& cuda_runtime();
+inline Runtime& device_runtime() { return mx::metal::is_available() ? metal_runtime() : cuda_runtime(); }
 
 // Once, after the first kernel has failed its trial; and otherwise empty. Any thread may ask.
 std::string take_warning();

@@ -26,9 +26,8 @@ class DecoderModel : public LanguageModel {
       mx::array mixed = layer.mixer.mix(pass, x);
       // Once the last cache is written, no token affects another.
       if (i == last_writer_ && int(batch.wanted.size()) < x.shape(0)) {
-        const mx::array wanted = ops::array_of(batch.wanted);
-        x = mx::take(x, wanted, 0);
-        mixed = mx::take(mixed, wanted, 0);
+        x = ops::take_rows(backend(), x, batch.wanted);
+        mixed = ops::take_rows(backend(), mixed, batch.wanted);
         pass.narrow(batch.wanted);
       }
       x = layer.finish(pass, x, mixed);

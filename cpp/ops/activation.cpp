@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cpu/pool.h"
+#include "ops/gpu_ops.h"
 #include "ops/inputs.h"
 
 namespace mi::ops {
@@ -54,6 +55,7 @@ std::vector<mx::array> compiled(Activation activation, const std::vector<mx::arr
 
 mx::array activate(const Backend& backend, Activation activation, const mx::array& x,
                    const std::optional<mx::array>& factors) {
+  if (const auto ours = backend.shaders ? gpu_activate(backend, activation, x, factors) : std::nullopt) return *ours;
   Inputs inputs{{x}};
   const auto second = inputs.add(factors);
   // On a CPU, compiling would call the system's C++ compiler.

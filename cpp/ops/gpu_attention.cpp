@@ -5,22 +5,25 @@
 namespace mi::ops {
 namespace {
 
-// Two prompts, one of them over the edge of a page; a token of each; and a step too short to be split.
+// Two prompts, of which one follows five pages of zeros so that it has to be split; a token of each; and then steps with
+// few heads and with many.
 std::vector<mx::array> try_attention(Samples& samples, KvShape shape, int share, const Pattern& like) {
   const Backend& backend = samples.backend;
   shape.layers = 1;
   shape.heads = 2;
-  if (shape.window) shape.window = 129;
+  if (shape.window) shape.window = 601;
   const auto plan = std::make_shared<KvPlan>(backend, CacheShape{{shape}}, KvLayout::paged, Budget::open(backend));
   Pattern pattern{1 / std::sqrt(float(shape.dim)), like.rope, {}, like.cap ? 2.0f : 0};
   if (like.norms) pattern.norms = {samples.norm(shape.dim), samples.norm(shape.dim), samples.norm(shape.dim)};
   if (like.sinks) pattern.sinks = samples.values({2 * share});
 
   KvStore first(plan), second(plan);
+  second.reserve({0, 620, 0});
   std::vector<mx::array> results;
-  for (const std::vector<Segment>& step : {std::vector<Segment>{{&first, 0, 3}, {&second, 0, 131}},
-                                           {{&first, 3, 1}, {&second, 131, 1}},
-                                           {{&first, 4, 2}}}) {
+  for (const std::vector<Segment>& step : {std::vector<Segment>{{&first, 0, 3}, {&second, 620, 35}},
+                                           {{&first, 3, 1}, {&second, 655, 1}},
+                                           {{&first, 4, 2}},
+                                           {{&first, 6, 17}, {&second, 656, 16}}}) {
     int tokens = 0;
     for (const Segment& segment : step) {
       segment.store->reserve({segment.position, segment.end(), 0});

@@ -9,6 +9,9 @@
 
 namespace mi::ops {
 
+// A sequence that left float16's range has wider activations than its weights.
+inline bool has_type(const std::optional<mx::array>& array, const mx::array& x) { return !array || array->dtype() == x.dtype(); }
+
 // One launch for up to three layers of one format, which have no addends. The rest is as in ops/linear.h.
 std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const mx::array& x, const Norm* norm,
                                                   std::span<const Linear> layers, Activation activation,
@@ -17,7 +20,12 @@ std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const 
 bool gpu_product_normalises(const Backend& backend, const mx::array& x, const Norm& norm, const Linear& layer);
 
 std::optional<mx::array> gpu_add_norm(const Backend& backend, const mx::array& x, const Norm& norm,
-                                      const mx::array& residual);
+                                      const std::optional<mx::array>& residual);
+std::optional<mx::array> gpu_activate(const Backend& backend, Activation activation, const mx::array& x,
+                                      const std::optional<mx::array>& factors);
+// `matrix` is as Matrix::arrays.
+std::optional<mx::array> gpu_look_up(const Backend& backend, Format format, mx::Dtype real,
+                                     std::span<const mx::array> matrix, int width, const mx::array& ids);
 
 std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, const mx::array& logits,
                                  const Router& router, const Experts& experts,

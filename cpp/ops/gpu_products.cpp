@@ -9,9 +9,6 @@ namespace {
 // A few steps, which the same kernels divide as they do `inputs`.
 int small_depth(const Matrix& matrix, int least) { return least + matrix.inputs() % 128; }
 
-// A sequence that left float16's range has wider activations than its weights.
-bool has_type(const std::optional<mx::array>& array, const mx::array& x) { return !array || array->dtype() == x.dtype(); }
-
 std::optional<gpu::ProductKernel> kernel_for(const Backend& backend, const Matrix& matrix, const mx::array& x,
                                              bool of_experts = false) {
   if (x.ndim() != 2 || matrix.dtype() != x.dtype()) return std::nullopt;
@@ -81,19 +78,6 @@ std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const 
   };
   if (!backend.shaders->trusts({kernel->variant}, fault)) return std::nullopt;
   return gpu::multiply(*backend.shaders, *kernel, product);
-}
-
-std::optional<mx::array> gpu_add_norm(const Backend& backend, const mx::array& x, const Norm& norm,
-                                      const mx::array& residual) {
-  if (norm.shift || !has_type(norm.gain, x) || !has_type(residual, x)) return std::nullopt;
-  const auto fault = [&] {
-    return fault_of(backend, x.dtype(), x.dtype(), [](Samples& samples) {
-      const mx::array rows = samples.values({3, 600});
-      return std::vector{add_normalised(samples.backend, rows, samples.norm(600), rows)};
-    });
-  };
-  if (!backend.shaders->trusts({gpu::add_norm_kernel(x.dtype())}, fault)) return std::nullopt;
-  return gpu::add_norm(*backend.shaders, x, norm.gain, norm.eps, residual);
 }
 
 std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, const mx::array& logits,

@@ -1,6 +1,7 @@
 #include "ops/linear.h"
 
 #include "cpu/pool.h"
+#include "gpu/runtime.h"
 #include "ops/gpu_ops.h"
 #include "ops/inputs.h"
 
@@ -82,6 +83,7 @@ Outputs product(const Backend& backend, const mx::array& x, const Norm* norm, co
 }  // namespace
 
 mx::array embed(const Backend& backend, const std::shared_ptr<const Matrix>& table, const mx::array& ids) {
+  if (const auto ours = backend.shaders ? gpu_look_up(backend, table->plain_format(), table->dtype(), table->arrays(), table->inputs(), ids) : std::nullopt) return *ours;
   if (backend.plain) return table->look_up(ids);
   const int count = ids.shape(0);
   return run_on_cpu("Embed", {ids}, {{count, table->inputs()}}, mx::float32,
@@ -94,7 +96,15 @@ mx::array embed(const Backend& backend, const std::shared_ptr<const Matrix>& tab
                     })[0];
 }
 
+mx::array take_rows(const Backend& backend, const mx::array& x, std::span<const uint32_t> rows) {
+  const mx::array ids = array_of(rows);
+  const auto ours = backend.shaders ? gpu_look_up(backend, {}, x.dtype(), {&x, 1}, x.shape(1), ids) : std::nullopt;
+  return ours ? *ours : mx::take(x, ids, 0);
+}
+
 mx::array normalise(const Backend& backend, const mx::array& x, const Norm& norm) {
+  // Metal's own is tuned. On CUDA, ours takes less of the host's time.
+  if (const auto ours = backend.shaders && backend.shaders->tensor_cores ? gpu_add_norm(backend, x, norm, {}) : std::nullopt) return *ours;
   if (backend.plain) {
     return norm.shift ? mx::fast::layer_norm(x, norm.gain, norm.shift, norm.eps)
                       : mx::fast::rms_norm(x, norm.gain, norm.eps);

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "ops/activation.h"
@@ -27,6 +28,8 @@ struct Linear {
 
 // The rows of `table` for uint32 `ids`, which must be in range.
 mx::array embed(const Backend& backend, const std::shared_ptr<const Matrix>& table, const mx::array& ids);
+
+mx::array take_rows(const Backend& backend, const mx::array& x, std::span<const uint32_t> rows);
 
 mx::array normalise(const Backend& backend, const mx::array& x, const Norm& norm);
 

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 using Entry = void (*)(const void* arguments, const gpu::Grid* grid, int shared_floats, void** arrays);
 
 // Compiled kernels are kept by their text, for later runs too.
-Entry compile(const std::string& text) {
+Entry build(const std::string& text) {
   const std::string path = join(".cache/emulated/", Digest().then(text).hex());
   fs::create_directories(".cache/emulated");
   if (!fs::exists(path + ".so")) {
@@ -31,16 +31,19 @@ Entry compile(const std::string& text) {
   return reinterpret_cast<Entry>(dlsym(dlopen((path + ".so").c_str(), RTLD_NOW), "emulate"));
 }
 
-class Launch : public mx::Primitive {
+class Emulated : public mx::Primitive {
  public:
-  Launch(Entry entry, gpu::Grid grid, int shared_floats)
-      : mx::Primitive(mx::default_stream(mx::Device::cpu)), entry_(entry), grid_(grid), shared_floats_(shared_floats) {}
+  Emulated(Entry entry, const gpu::Runtime::Launch& launch)
+      : mx::Primitive(mx::default_stream(mx::Device::cpu)), entry_(entry), grid_(launch.grid), shared_floats_(launch.variant.shared_floats), arguments_(launch.arguments) {
+    for (const gpu::Operand input : launch.inputs) present_.push_back(input);
+    for (const mx::Shape& shape : launch.shapes) present_.push_back(!shape.empty());
+  }
 
-  const char* name() const override { return "Launch"; }
+  const char* name() const override { return "Emulated"; }
   void eval_gpu(const std::vector<mx::array>&, std::vector<mx::array>&) override { std::abort(); }
 
   void eval_cpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) override {
-    std::vector<mx::array> arrays(inputs.begin() + 1, inputs.end());
+    std::vector<mx::array> arrays = inputs;
     for (mx::array& output : outputs) output.set_data(mx::allocator::malloc(output.nbytes()));
     arrays.insert(arrays.end(), outputs.begin(), outputs.end());
     std::vector<std::span<uint8_t>> places;
@@ -49,7 +52,7 @@ class Launch : public mx::Primitive {
       places.emplace_back(array.data<uint8_t>(), array.nbytes());
     }
     mx::cpu::get_command_encoder(stream()).dispatch([entry = entry_, grid = grid_, floats = shared_floats_, arrays, places,
-                                                     words = inputs[0].strides(), first_output = inputs.size() - 1] {
+                                                     words = arguments_, present = present_, first_output = inputs.size()] {
       // The kernel gets aligned copies, between margins of NaNs that it must leave alone. So are its outputs at first.
       constexpr size_t kMargin = 256;
       std::map<uint8_t*, Block> copies;
@@ -59,6 +62,9 @@ class Launch : public mx::Primitive {
         if (is_new) std::memset(copy->second.data(), 0xff, place.size() + 2 * kMargin);
         if (pointers.size() < first_output) std::ranges::copy(place, copy->second.data() + kMargin);
         pointers.push_back(copy->second.data() + kMargin);
+      }
+      for (size_t i = 0; i < present.size(); ++i) {
+        if (!present[i]) pointers.insert(pointers.begin() + i, nullptr);
       }
       entry(words.data(), &grid, floats, pointers.data());
       for (const auto place : places) {
@@ -73,6 +79,8 @@ class Launch : public mx::Primitive {
   Entry entry_;
   gpu::Grid grid_;
   int shared_floats_;
+  gpu::Runtime::Words arguments_;
+  std::vector<bool> present_;
 };
 
 }  // namespace
@@ -82,14 +90,21 @@ std::string Emulator::read(const std::string& file) const {
   return join(std::ifstream("test/cpp/emulated" / fs::path(file).filename()).rdbuf());
 }
 
-std::shared_ptr<mx::Primitive> Emulator::bind(const Program& program, gpu::Grid grid) const {
+Emulator::Kernel Emulator::compile(const gpu::Variant& variant, const std::string& entry, const std::string& text) {
+  const gpu::Source& source = *variant.source;
   std::string operands;
-  for (size_t i = 0; i < program.inputs.size() + program.outputs.size(); ++i) operands += join(", Operand{arrays[", i, "]}");
-  const std::string text = join(program.text, "extern \"C\" void emulate(const ", program.variant.source->arguments,
-                                "* a, const int* grid, int floats, void** arrays) {\n"
-                                "each_thread<Place>(grid, floats, [&](Place place, float* shared) { ",
-                                program.name, "(*a, place, shared", operands, "); });\n}\n");
-  return std::make_shared<Launch>(compile(text), grid, program.variant.shared_floats);
+  for (size_t i = 0; i < source.inputs.size() + source.outputs.size(); ++i) operands += join(", Operand{arrays[", i, "]}");
+  const Entry built = build(join(text, "extern \"C\" void emulate(const ", source.arguments,
+                                 "* a, const int* grid, int floats, void** arrays) {\n"
+                                 "each_thread<Place>(grid, floats, [&](Place place, float* shared) { ",
+                                 entry, "(*a, place, shared", operands, "); });\n}\n"));
+  return [built](const Launch& launch) {
+    std::vector<mx::array> inputs;
+    for (const gpu::Operand input : launch.inputs) {
+      if (input) inputs.push_back(mx::contiguous(*input));
+    }
+    return launch.results_of(std::make_shared<Emulated>(built, launch), inputs);
+  };
 }
 
 }  // namespace mi::test

@@ -14,7 +14,7 @@ class Emulator : public gpu::Runtime {
 
  private:
   std::string read(const std::string& file) const override;
-  std::shared_ptr<mx::Primitive> bind(const Program& program, gpu::Grid grid) const override;
+  Kernel compile(const gpu::Variant& variant, const std::string& entry, const std::string& text) override;
 
   std::function<std::string(std::string)> edit_;
 };

@@ -25,17 +25,22 @@ ops::Backend kernels() {
   return mx::is_available(mx::Device::gpu) ? with(gpu::device_runtime(), mx::Device::gpu) : with(*emulator);
 }
 
-// Returns the launches that the scene took, its trials aside.
-size_t check_scene(mx::Dtype real, mx::Dtype coarsest, const std::string& label, const ops::Scene& scene) {
+void check_scene(mx::Dtype real, mx::Dtype coarsest, const std::string& label, const ops::Scene& scene) {
   const ops::Backend backend = kernels();
   const size_t faults = backend.shaders->faults().size();
   const std::string fault = ops::fault_of(backend, real, coarsest, scene);
   CHECK(backend.shaders->faults().size() == faults, label, ": ", backend.shaders->faults().back());
   CHECK(fault.empty(), label, ": ", fault);
+}
+
+// Checks it, and returns the launches that it takes once its kernels have been tried.
+size_t launches_of(mx::Dtype real, const std::string& label, const ops::Scene& scene) {
+  check_scene(real, real, label, scene);
+  ops::Backend backend = kernels();
+  backend.dtype = real;
+  backend.activate();
   const size_t before = backend.shaders->launches();
-  const ops::Backend typed{backend.device, backend.host, true, real, false, backend.shaders};
-  typed.activate();
-  Samples samples(typed, real);
+  Samples samples(backend, real);
   scene(samples);
   return backend.shaders->launches() - before;
 }
@@ -69,7 +74,7 @@ const bool products = add_tests("gpu kernels: products match their twins", kWeig
   const bool tiles = kernels().shaders->tensor_cores && w.real != mx::float32;
   for (const auto& [tokens, depth] : {std::pair{1, unit}, {1, 4224}, {3, 5 * unit}, {8, 2176}, {19, 3 * unit}, {61, 1152}}) {
     if (tokens > 8 && (!tiles || depth * w.format.bits % 128)) continue;
-    const size_t launches = check_scene(w.real, w.real, join(tokens, " by ", depth), [&, rows = tokens, inputs = depth](Samples& s) {
+    const size_t launches = launches_of(w.real, join(tokens, " by ", depth), [&, rows = tokens, inputs = depth](Samples& s) {
       const mx::array x = s.values({rows, inputs});
       const ops::Norm norm = s.norm(inputs);
       const std::vector layers{s.linear(35, inputs, w.format, false), s.linear(3, inputs, w.format, true),
@@ -77,9 +82,11 @@ const bool products = add_tests("gpu kernels: products match their twins", kWeig
       Arrays results = ops::norm_project(s.backend, x, norm, layers);
       results.push_back(ops::project_through(s.backend, x, &norm, {layers[0], layers[2]}, {Curve::gelu_tanh}));
       results.push_back(ops::project_add(s.backend, x, layers[2], s.values({rows, 35})));
+      results.push_back(ops::embed(s.backend, layers[0].weight, mx::array({34u, 0u})));
       return results;
     });
-    CHECK(launches == 3, launches);
+    // Only the kernel for a few rows takes the norm too.
+    CHECK(launches == 4 || (tokens > 1 && launches == 6), launches);
   }
 });
 
@@ -100,6 +107,7 @@ TEST("gpu kernels: every curve, an adapter's addend, a layer norm and mixed widt
       for (const mx::array& y : ops::norm_project(s.backend, x, norm, {gate, s.linear(9, 128, {}, false), up, gate, up, gate}))
         results.push_back(y);
       results.push_back(ops::add_normalised(s.backend, x, norm, s.values({2, 128})));
+      results.push_back(ops::take_rows(s.backend, x, std::vector<uint32_t>{1, 1, 0}));
       return results;
     });
   }
@@ -123,7 +131,7 @@ const bool mixtures = add_tests(
       const bool tiles = kernels().shaders->tensor_cores && m.weights.real != mx::float32;
       for (const int tokens : {1, 3, 21, 130}) {
         if (tokens > 8 && !tiles) continue;
-        const size_t launches = check_scene(m.weights.real, m.weights.real, join(tokens), [&](Samples& s) {
+        const size_t launches = launches_of(m.weights.real, join(tokens), [&](Samples& s) {
           const int count = m.routing.experts, width = 128;
           const auto stack = [&](int outputs, int inputs) {
             return ops::Stack{s.matrix(count * round_up(outputs, 32), inputs, m.weights.format), outputs};
@@ -196,9 +204,11 @@ const bool attention = add_tests(
         if (h.extras && !h.window) pattern.sinks = s.values({h.queries});
 
         std::vector stores(3, ops::KvStore(plan));
-        std::vector lengths(3, 0);
+        // The last starts behind pages of zeros, to be long enough for splits.
+        std::vector lengths{0, 0, 630};
+        stores[2].reserve({0, 630, 0});
         Arrays results;
-        for (const auto& counts : {std::vector{1, 127, 0}, {126, 1, 1}, {3, 1, 17}, {131, 2, 0}, {1, 1, 1}, {1, 0, 0}}) {
+        for (const auto& counts : {std::vector{1, 127, 0}, {126, 1, 1}, {3, 1, 17}, {131, 2, 0}, {1, 1, 1}, {0, 0, 1}, {1, 0, 0}}) {
           std::vector<ops::Segment> segments;
           for (size_t i = 0; i < 3; lengths[i] += counts[i], ++i) {
             if (counts[i]) stores[i].reserve({lengths[i], lengths[i] + counts[i], 0});

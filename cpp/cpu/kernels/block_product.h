@@ -92,7 +92,7 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_stretch(const Bloc
   const auto centre = float(type->centre);
   const uint8_t* values = type->values;
   for (int k = 0; k < depth; k += kRun) {
-    for (const uint8_t* end = ahead + pace; ahead < end; ahead += 64) prefetch(ahead);
+    for (const uint8_t* end = ahead + pace; ahead < end; ahead += 64) prefetch_weights(ahead);
     _Pragma("GCC unroll 1") for (int column = 0; column < kPanel; column += Vectors * kLanes) {
       MI_UNROLL for (int g = 0; g < kGroups; ++g) {
         add_group<A, P, Rows, Vectors>(run + 4 * column, g * A.group / 4, values, lines[g].scale + column, centre,

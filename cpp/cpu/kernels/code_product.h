@@ -123,7 +123,7 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const P
       codes += header_bytes(format);
       if constexpr (Prefetch) {
         for (const uint8_t* line = header; line < codes; line += 64) {
-          MI_UNROLL for (int p = 0; p < Panels; ++p) prefetch(line + p * apart + kPrefetchBytes);
+          MI_UNROLL for (int p = 0; p < Panels; ++p) prefetch_weights(line + p * apart + kPrefetchBytes);
         }
       }
     }
@@ -143,7 +143,7 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const P
           if constexpr (Prefetch) {
             MI_UNROLL for (int word = step * Bits / 8; word < (step + 1) * Bits / 8; ++word) {
               MI_UNROLL for (size_t line = 0; line < Vectors * sizeof(Words); line += 64) {
-                prefetch(words + word * kStepBytes + line + kPrefetchBytes);
+                prefetch_weights(words + word * kStepBytes + line + kPrefetchBytes);
               }
             }
           }

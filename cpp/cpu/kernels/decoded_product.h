@@ -27,7 +27,7 @@ class Mxfp8Decoder {
           half_of_e8m0(from_bytes(group + v * kLanes)) * 512;
       _Pragma("GCC unroll 2") for (int k = 0; k < kRun; ++k) {
         const uint8_t* codes = group + (k + 1) * kPanel;
-        if (k % 2 == 0) prefetch(codes + 4 * kPrefetchBytes);
+        if (k % 2 == 0) prefetch(codes + 4096);
         MI_UNROLL for (int v = 0; v < kDecodedVectors; ++v) {
           visit(first + k, v, e4m3_over_256(codes + v * kLanes) * scales[v]);
         }

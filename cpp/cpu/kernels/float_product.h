@@ -35,7 +35,7 @@ __attribute__((noinline)) void multiply_float_block(const FloatOperands& op) {
     const uint8_t* weights = op.weights + first * kVectorBytes;
     _Pragma("GCC unroll 4") for (int k = 0; k < op.depth; ++k, weights += kPanelVectors * kVectorBytes) {
       if constexpr (Prefetch) {
-        MI_UNROLL for (size_t line = 0; line < Vectors * kVectorBytes; line += 64) prefetch(ahead + line);
+        MI_UNROLL for (size_t line = 0; line < Vectors * kVectorBytes; line += 64) prefetch_weights(ahead + line);
         ahead += Vectors * kVectorBytes;
       }
       Floats w[Vectors];

@@ -16,10 +16,13 @@ constexpr int vectors_for(int rows, int for_full_block) {
 // Emits nothing. It stops the compiler from keeping loaded values for later, which it would spill along with the sums.
 MI_INLINE void forget_memory() { asm volatile("" ::: "memory"); }
 
-// How far ahead of a product its weights are prefetched.
-constexpr size_t kPrefetchBytes = 1024;
-
 MI_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 3); }
+
+// How far ahead of a product its weights are prefetched. Beside loads of whole lines, prefetching into the first-level
+// cache is slower than none, so there they go to the second.
+constexpr bool kWholeLines = MI_VECTOR_BYTES == 64;
+constexpr size_t kPrefetchBytes = kWholeLines ? 4096 : 1024;
+MI_INLINE void prefetch_weights(const void* address) { __builtin_prefetch(address, 0, kWholeLines ? 2 : 3); }
 
 // Spreads the prefetching of the next chunk of weights over the blocks of rows that use this one.
 MI_INLINE void prefetch_share(const uint8_t* chunk, size_t bytes, int row, int rows) {

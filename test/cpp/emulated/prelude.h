@@ -153,8 +153,11 @@ void each_thread(const int* grid, int shared_floats, Body body) {
 
 }  // namespace
 
-enum class mem_flags { mem_threadgroup };
-inline void threadgroup_barrier(mem_flags) { wait_at(group_barrier, thread_count); }
+namespace mem_flags {
+enum { mem_device = 1, mem_threadgroup = 2 };
+}
+inline void threadgroup_barrier(int) { wait_at(group_barrier, thread_count); }
+inline void simdgroup_barrier(int) { wait_at(simd_barriers[current / 32], 32); }
 
 template <typename Value>
 Value simd_shuffle_xor(Value value, int mask) {

@@ -1,0 +1,140 @@
+// Launches kernels as primitives of our own. MLX's `cuda_kernel` takes twice as long on the host, which bounds decoding,
+// and ten times as long to compile.
+
+#include <mlx/primitives.h>
+
+#include <bit>
+#include <deque>
+
+#include "base/error.h"
+#include "gpu/cuda_library.h"
+
+namespace mi::gpu {
+namespace {
+
+constexpr size_t kMaxOperands = 24;
+
+// MLX does not export its way to take memory on the card, so one of its own ops takes it. That costs a launch, and so
+// small buffers are kept, to be used again once nothing else holds them.
+class Buffers {
+ public:
+  void give_to(mx::array& output, mx::Stream stream) {
+    // These come from a pool that the card and the host both reach.
+    if (output.nbytes() <= 8) return output.set_data(mx::allocator::malloc(output.nbytes()));
+    const mx::array buffer = output.nbytes() > kLargestKept ? take(output.nbytes(), stream) : reuse(output.nbytes(), stream);
+    const bool one_row = std::ranges::count(output.shape(), 1) + 1 >= std::ssize(output.shape());
+    output.copy_shared_buffer(buffer, output.strides(), {true, true, one_row}, output.size());
+  }
+
+ private:
+  static constexpr size_t kLargestKept = 1 << 20, kMostKept = 256 << 20;
+
+  static mx::array take(size_t bytes, mx::Stream stream) {
+    const mx::array range = mx::arange(double((bytes + 3) / 4), mx::uint32, stream);
+    std::vector outputs{range};
+    range.primitive().eval_gpu({}, outputs);
+    return range;
+  }
+
+  mx::array reuse(size_t bytes, mx::Stream stream) {
+    bytes = std::bit_ceil(bytes);
+    if (kept_bytes_ > kMostKept) *this = {};
+    std::deque<mx::array>& queue = kept_[{stream.index, bytes}];
+    // The oldest is free, unless it is one of the few that outlive their step.
+    for (size_t tries = std::min<size_t>(2, queue.size()); tries > 0; --tries) {
+      queue.push_back(std::move(queue.front()));
+      queue.pop_front();
+      if (queue.back().data_shared_ptr().use_count() == 1) return queue.back();
+    }
+    kept_bytes_ += bytes;
+    return queue.emplace_back(take(bytes, stream));
+  }
+
+  std::map<std::pair<int, size_t>, std::deque<mx::array>> kept_;
+  size_t kept_bytes_ = 0;
+};
+
+struct Compiled {
+  std::string code;
+  int shared_bytes;
+  Buffers& buffers;
+  void* function = nullptr;
+};
+
+class CudaLaunch : public mx::Primitive {
+ public:
+  CudaLaunch(Compiled& kernel, const Runtime::Launch& launch)
+      : mx::Primitive(mx::default_stream(mx::Device::gpu)), kernel_(kernel), grid_(launch.grid), arguments_(launch.arguments) {
+    for (const Operand input : launch.inputs) present_[count_++] = input;
+    for (const mx::Shape& shape : launch.shapes) present_[count_++] = !shape.empty();
+  }
+
+  const char* name() const override { return "CudaLaunch"; }
+
+  void eval_cpu(const std::vector<mx::array>&, std::vector<mx::array>&) override {
+    throw std::logic_error("a GPU kernel was sent to the CPU");
+  }
+
+  void eval_gpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) override {
+    if (!kernel_.function) kernel_.function = cuda::load(kernel_.code, kernel_.shared_bytes);
+    for (mx::array& output : outputs) kernel_.buffers.give_to(output, stream());
+    void *addresses[kMaxOperands] = {}, *parameters[1 + kMaxOperands] = {&arguments_};
+    for (size_t i = 0, next = 0; i < count_; next += present_[i++]) {
+      if (present_[i]) addresses[i] = cuda::address_of(next < inputs.size() ? inputs[next] : outputs[next - inputs.size()]);
+      parameters[1 + i] = &addresses[i];
+    }
+    cuda::enqueue(stream(), kernel_.function, grid_, kernel_.shared_bytes, parameters, inputs, outputs);
+  }
+
+ private:
+  Compiled& kernel_;
+  Grid grid_;
+  Runtime::Words arguments_;
+  bool present_[kMaxOperands] = {};
+  size_t count_ = 0;
+};
+
+bool is_row_major(const mx::array& x) {
+  if (x.status() != mx::array::Status::unscheduled) return x.flags().row_contiguous;
+  const mx::Primitive& maker = x.primitive();
+  return typeid(maker) == typeid(CudaLaunch);
+}
+
+class CudaRuntime : public Runtime {
+ public:
+  CudaRuntime() : Runtime("cuda", cuda::capability() >= 80) {}
+
+ private:
+  Kernel compile(const Variant& variant, const std::string& entry, const std::string& text) override {
+    const Source& source = *variant.source;
+    std::string parameters, operands;
+    for (size_t i = 0; i < source.inputs.size() + source.outputs.size(); ++i) {
+      parameters += join(", Address array", i);
+      operands += join(", array", i);
+    }
+    const std::string whole = join(text, "extern \"C\" __global__ void kernel(const ", source.arguments, " arguments", parameters,
+                                   ") {\nextern __shared__ float4 shared[];\n", entry,
+                                   "(arguments, here<Place>(), (float*)shared", operands, ");\n}\n");
+    Compiled& kernel = compiled_.emplace_back(Compiled{cuda::compile(whole), 4 * variant.shared_floats, buffers_});
+    return [&kernel](const Launch& launch) {
+      std::vector<mx::array> inputs;
+      inputs.reserve(launch.inputs.size());
+      for (const Operand input : launch.inputs) {
+        if (input) inputs.push_back(is_row_major(*input) ? *input : mx::contiguous(*input));
+      }
+      return launch.results_of(std::make_shared<CudaLaunch>(kernel, launch), std::move(inputs));
+    };
+  }
+
+  Buffers buffers_;
+  std::deque<Compiled> compiled_;
+};
+
+}  // namespace
+
+Runtime& cuda_runtime() {
+  static Runtime* runtime = new CudaRuntime;
+  return *runtime;
+}
+
+}  // namespace mi::gpu
