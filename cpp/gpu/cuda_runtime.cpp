@@ -61,12 +61,19 @@ struct Compiled {
   void* function = nullptr;
 };
 
+// Whether an input is one in MLX's graph too.
+bool is_walked(const Runtime::Launch& launch, size_t index) { return launch.inputs[index] && launch.variant.source->inputs[index] != 's'; }
+
 class CudaLaunch : public mx::Primitive {
  public:
   CudaLaunch(Compiled& kernel, const Runtime::Launch& launch)
       : mx::Primitive(mx::default_stream(mx::Device::gpu)), kernel_(kernel), grid_(launch.grid), arguments_(launch.arguments) {
-    for (const Operand input : launch.inputs) present_[count_++] = input;
-    for (const mx::Shape& shape : launch.shapes) present_[count_++] = !shape.empty();
+    for (const Operand input : launch.inputs) {
+      if (input && !is_walked(launch, count_)) addresses_[count_] = cuda::address_of(*input);
+      walked_[count_] = is_walked(launch, count_);
+      ++count_;
+    }
+    for (const mx::Shape& shape : launch.shapes) walked_[count_++] = !shape.empty();
   }
 
   const char* name() const override { return "CudaLaunch"; }
@@ -78,10 +85,10 @@ class CudaLaunch : public mx::Primitive {
   void eval_gpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) override {
     if (!kernel_.function) kernel_.function = cuda::load(kernel_.code, kernel_.shared_bytes);
     for (mx::array& output : outputs) kernel_.buffers.give_to(output, stream());
-    void *addresses[kMaxOperands] = {}, *parameters[1 + kMaxOperands] = {&arguments_};
-    for (size_t i = 0, next = 0; i < count_; next += present_[i++]) {
-      if (present_[i]) addresses[i] = cuda::address_of(next < inputs.size() ? inputs[next] : outputs[next - inputs.size()]);
-      parameters[1 + i] = &addresses[i];
+    void* parameters[1 + kMaxOperands] = {&arguments_};
+    for (size_t i = 0, next = 0; i < count_; next += walked_[i++]) {
+      if (walked_[i]) addresses_[i] = cuda::address_of(next < inputs.size() ? inputs[next] : outputs[next - inputs.size()]);
+      parameters[1 + i] = &addresses_[i];
     }
     cuda::enqueue(stream(), kernel_.function, grid_, kernel_.shared_bytes, parameters, inputs, outputs);
   }
@@ -90,7 +97,8 @@ class CudaLaunch : public mx::Primitive {
   Compiled& kernel_;
   Grid grid_;
   Runtime::Words arguments_;
-  bool present_[kMaxOperands] = {};
+  void* addresses_[kMaxOperands] = {};
+  bool walked_[kMaxOperands] = {};
   size_t count_ = 0;
 };
 
@@ -119,8 +127,9 @@ class CudaRuntime : public Runtime {
     return [&kernel](const Launch& launch) {
       std::vector<mx::array> inputs;
       inputs.reserve(launch.inputs.size());
-      for (const Operand input : launch.inputs) {
-        if (input) inputs.push_back(is_row_major(*input) ? *input : mx::contiguous(*input));
+      for (size_t i = 0; i < launch.inputs.size(); ++i) {
+        const Operand input = launch.inputs[i];
+        if (is_walked(launch, i)) inputs.push_back(is_row_major(*input) ? *input : mx::contiguous(*input));
       }
       return launch.results_of(std::make_shared<CudaLaunch>(kernel, launch), std::move(inputs));
     };

@@ -8,7 +8,7 @@ namespace {
 
 static_assert(int(cpu::Curve::silu) == kSilu && int(cpu::Curve::clamped_silu) == kClampedSilu);
 
-constexpr std::string_view kInputs = "TTTufubbTubbTubbT";
+constexpr std::string_view kInputs = "TTTufussTussTussT";
 const Source kFewRows{"metal/product.metal", "ProductArguments", kInputs, "TTT", {"CODING", "BITS", "GROUP", "TOKENS"}};
 const Source kTiles{"cuda/tile_product.cu",
                     "ProductArguments",
@@ -56,10 +56,10 @@ ProductArguments arguments_of(const Product& p) {
   a.outputs1 = a.gated ? 0 : outputs(1);
   a.outputs2 = outputs(2);
   for (size_t part = 0; part < p.parts.size(); ++part) a.biased |= p.parts[part].bias.has_value() << part;
-  a.normed = p.gains.has_value();
+  a.normed = p.norm.has_value();
   a.added = p.residual.has_value();
   a.curve = int(p.activation.curve);
-  a.eps = p.eps;
+  a.eps = p.norm ? p.norm->second : 0;
   a.limit = p.activation.limit;
   a.slope = p.activation.slope;
   if (!p.visits) return a;
@@ -107,7 +107,7 @@ std::vector<mx::array> multiply(Runtime& runtime, const ProductKernel& kernel, c
   const auto& visits = product.visits;
   std::vector<Operand> inputs(kInputs.size());
   inputs[0] = &product.x;
-  inputs[1] = operand(product.gains);
+  inputs[1] = product.norm ? &product.norm->first : nullptr;
   inputs[2] = operand(product.residual);
   inputs[3] = visits ? &visits->table : nullptr;
   inputs[4] = visits ? operand(visits->shares) : nullptr;

@@ -9,7 +9,7 @@
 namespace mi::gpu {
 
 struct Weights {
-  // As MLX stores them: the weights, then any scales and biases.
+  // As Matrix holds them: the weights, then any scales and biases, which the weights keep alive.
   std::span<const mx::array> arrays;
   int outputs;
   std::optional<mx::array> bias;
@@ -30,9 +30,8 @@ struct Product {
   std::vector<Weights> parts;
   cpu::Activation activation = {};
   std::optional<mx::array> residual = std::nullopt;
-  // Of an RMS norm of x, which only a kernel that is not on tensor cores takes.
-  std::optional<mx::array> gains = std::nullopt;
-  float eps = 0;
+  // The gains and the epsilon of an RMS norm of x, which only a kernel that is not on tensor cores takes.
+  std::optional<std::pair<mx::array, float>> norm = std::nullopt;
   std::optional<Visits> visits = std::nullopt;
 };
 

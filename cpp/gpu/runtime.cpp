@@ -43,8 +43,8 @@ std::string take_warning() {
 }
 
 mx::Dtype Variant::type_of(char letter) const {
-  const mx::Dtype known[] = {real, held, mx::float32, mx::int32, mx::uint32, mx::uint8};
-  return known[std::string_view("THfiub").find(letter)];
+  const mx::Dtype known[] = {real, held, mx::float32, mx::int32, mx::uint32, mx::uint8, mx::uint8};
+  return known[std::string_view("THfiubs").find(letter)];
 }
 
 std::vector<mx::array> Runtime::Launch::results_of(const std::shared_ptr<mx::Primitive>& primitive,

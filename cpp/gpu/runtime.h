@@ -19,7 +19,8 @@ namespace mi::gpu {
 // A file whose function of the same name takes its arguments, a Place, the group's memory, its inputs and its outputs.
 struct Source {
   const char *file, *arguments;
-  // A letter for each array's type: T, Held, f for float, i for int, u for uint and b for bytes.
+  // A letter for each array's type: T, Held, f for float, i for int, u for uint and b for bytes. An s is the bytes of
+  // scales, which have been evaluated, and which another input keeps alive.
   std::string_view inputs, outputs;
   std::vector<const char*> constants = {};
 };

@@ -126,9 +126,11 @@ Feed mixture(const Site& site, const std::string& name, const Input& input, cons
   if (config.mlp.bias) scorer.bias = site.loader.array(router_path + ".bias", {count});
   const ops::Experts experts = load_experts(site, name, input, config);
   return [=, norm = input.norm](const Pass& pass, const mx::array& x, const auto& residual) {
-    const mx::array normed = pass.normalise(x, norm);
-    const mx::array logits = pass.project(config.router_norm ? x : normed, config.router_norm, {scorer})[0];
-    return ops::mix(pass.backend, normed, logits, config.router, experts, residual);
+    // For one token, our GPU kernels normalise as they multiply, which saves a launch.
+    const auto deferred = pass.backend.shaders && x.shape(0) == 1 ? norm : std::nullopt;
+    const mx::array input = deferred ? x : pass.normalise(x, norm);
+    const mx::array logits = (config.router_norm ? pass.project(x, config.router_norm, {scorer}) : pass.project(input, deferred, {scorer}))[0];
+    return ops::mix(pass.backend, input, logits, config.router, experts, residual, deferred ? &*deferred : nullptr);
   };
 }
 

@@ -29,7 +29,7 @@ std::optional<mx::array> gpu_look_up(const Backend& backend, Format format, mx::
 
 std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, const mx::array& logits,
                                  const Router& router, const Experts& experts,
-                                 const std::optional<mx::array>& residual);
+                                 const std::optional<mx::array>& residual, const Norm* norm);
 
 std::optional<mx::array> gpu_sample(const Backend& backend, const mx::array& logits, const cpu::Sampling& sampling,
                                     float uniform);

@@ -47,7 +47,8 @@ std::vector<mx::array> try_mixture(Samples& samples, const Experts& like, cpu::R
                         nullptr, {Curve::silu}, bias(inner), bias(inner), bias(width)};
   const Router router{routing, samples.floats(kExperts), samples.floats(kExperts)};
   const mx::array x = samples.values({tokens, width});
-  return {mix(samples.backend, x, samples.distinct(tokens, kExperts), router, experts, x)};
+  const Norm norm = samples.norm(width);
+  return {mix(samples.backend, x, samples.distinct(tokens, kExperts), router, experts, x, &norm)};
 }
 
 }  // namespace
@@ -68,10 +69,7 @@ std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const 
     if (!has_type(bias, x)) return std::nullopt;
     product.parts.push_back({weight->arrays(), weight->outputs(), bias});
   }
-  if (norm) {
-    product.gains = norm->gain;
-    product.eps = norm->eps;
-  }
+  if (norm) product.norm = {norm->gain, norm->eps};
   const auto fault = [&] {
     return fault_of(backend, x.dtype(), x.dtype(),
                     [&](Samples& samples) { return try_products(samples, first, kernel->least_tokens); });
@@ -82,12 +80,13 @@ std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const 
 
 std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, const mx::array& logits,
                                  const Router& router, const Experts& experts,
-                                 const std::optional<mx::array>& residual) {
+                                 const std::optional<mx::array>& residual, const Norm* norm) {
   if (experts.source) return std::nullopt;
   const auto first = kernel_for(backend, *experts.gate.whole, x, true), second = kernel_for(backend, *experts.down.whole, x, true);
   if (!first || !second || first->on_tensor_cores != second->on_tensor_cores || !has_type(logits, x) ||
       experts.up.whole->plain_format() != experts.gate.whole->plain_format())
     return std::nullopt;
+  if (norm && !takes_norm(*first, x, *norm)) return std::nullopt;
   gpu::Runtime& runtime = *backend.shaders;
   const auto fault = [&] {
     return fault_of(backend, x.dtype(), x.dtype(),
@@ -102,6 +101,7 @@ std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, con
   const auto visits = [&](const Stack& stack) { return gpu::Visits{table, x.shape(0), round_up(stack.outputs, cpu::kPanel)}; };
 
   gpu::Product in{x, {weights(experts.gate, experts.gate_bias), weights(experts.up, experts.up_bias)}, experts.activation};
+  if (norm) in.norm = {norm->gain, norm->eps};
   in.visits.emplace(visits(experts.gate)).fan = router.routing.chosen;
   gpu::Product out{gpu::multiply(runtime, *first, in)[0], {weights(experts.down, experts.down_bias)}};
   out.visits = visits(experts.down);

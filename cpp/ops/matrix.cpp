@@ -107,6 +107,10 @@ void Matrix::fill(int panel, const cpu::Rows& rows, const float* importance) {
 void Matrix::end_fill() {
   for (mx::array& array : arrays_) array = to_device(backend_, array);
   array_data_.clear();
+  if (!backend_.shaders || backend_.device_name() != "cuda" || arrays_.size() == 1) return;
+  // The weights keep their scales alive, so that a launch has fewer inputs for the host to walk.
+  const mx::array weights = arrays_[0];
+  arrays_[0] = mx::array(mx::allocator::Data(weights.buffer(), [all = arrays_](mx::allocator::Buffer) {}), weights.shape(), weights.dtype());
 }
 
 mx::array Matrix::multiply(const mx::array& x) const {
