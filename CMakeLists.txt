@@ -114,7 +114,9 @@ if(CMAKE_JS_INC)
     target_link_options(mlx_inference PRIVATE LINKER:-z,nodelete)
   endif()
   # A prebuild keeps the wheel's layout beside the addon, since MLX finds its own files from where its library is.
-  set_target_properties(mlx_inference PROPERTIES INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/mlx/lib)
+  # Opened through a link in the CUDA runtime's folder, any build finds that MLX in the same way.
+  set(beside $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/mlx/lib)
+  set_target_properties(mlx_inference PROPERTIES INSTALL_RPATH ${beside} BUILD_RPATH ${beside})
   install(TARGETS mlx_inference DESTINATION .)
 endif()
 

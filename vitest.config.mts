@@ -1,6 +1,6 @@
 import { defineConfig } from "vitest/config";
 
-const APART = ["**/node_modules/**", "test/manual/**", "test/package/**"];
+const APART = ["**/node_modules/**", "test/gpu/**", "test/manual/**", "test/package/**"];
 
 /** These watch the clock, the event loop or memory, or keep every core busy with a real model. */
 const ALONE = [

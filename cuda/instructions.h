@@ -19,12 +19,16 @@ inline uint pair_fma(uint a, uint b, uint c) {
 }
 
 // Byte `index` of each word, in the low bytes of the two halves.
-inline uint bytes_of(uint first, uint second, int index) { return __byte_perm(first, second, index | (4 + index) << 8); }
+inline uint bytes_of(uint first, uint second, int index) {
+  return __byte_perm(first, second, index | (4 + index) << 8);
+}
 
-// sums[16][8] += a[16][16] b[16][8], over a warp. Lane 4 g + t holds, of `a`, rows g and g + 8 at columns 2 t and 2 t + 1,
-// then the same 8 columns on; of `b`, column g at those rows; and of the sums, rows g and g + 8 at columns 2 t and 2 t + 1.
+// sums[16][8] += a[16][16] b[16][8], over a warp. Lane 4 g + t holds, of `a`, rows g and g + 8 at columns 2 t and 2 t +
+// 1, then the same 8 columns on; of `b`, column g at those rows; and of the sums, rows g and g + 8 at columns 2 t and 2
+// t + 1.
 inline void multiply_tiles(float* sums, uint4 a, uint b0, uint b1) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE
+      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 }

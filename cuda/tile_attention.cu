@@ -1,5 +1,5 @@
-// Attention for prompts, on tensor cores, over a cache of T. The grid's z is a sequence, and its y a head of keys. The rows
-// of those are each token's query heads in turn. A block takes 64 rows, and each of its four warps 16.
+// Attention for prompts, on tensor cores, over a cache of T. The grid's z is a sequence, and its y a head of keys. The
+// rows of those are each token's query heads in turn. A block takes 64 rows, and each of its four warps 16.
 
 #include "cuda/instructions.h"
 #include "metal/pages.h"
@@ -107,6 +107,7 @@ inline void tile_attention(AttentionArguments a, Place place, float* shared, con
     if (row[r] >= rows) continue;
 #pragma unroll
     for (int tile = 0; tile < DIM / 8; ++tile)
-      ((uint*)(out + head[r]))[4 * tile + t] = pair_of(mixed[tile][2 * r] * share_of_one, mixed[tile][2 * r + 1] * share_of_one);
+      ((uint*)(out + head[r]))[4 * tile + t] =
+          pair_of(mixed[tile][2 * r] * share_of_one, mixed[tile][2 * r + 1] * share_of_one);
   }
 }

@@ -1,15 +1,16 @@
 // Products on tensor cores, from weights as MLX stores them. A block takes TOKENS rows of input. Its warps stand ACROSS
-// the outputs and ALONG the depth, and each takes STRIPS of 16 rows of weights and 128 inputs a step. Shared memory holds
-// STAGES steps. With experts, the grid's z is the expert, and `visits` has a list for each: its count, then its visits.
+// the outputs and ALONG the depth, and each takes STRIPS of 16 rows of weights and 128 inputs a step. Shared memory
+// holds STAGES steps. With experts, the grid's z is the expert, and `visits` has a list for each: its count, then its
+// visits.
 //
-// A lane decodes whole runs, so it holds other inputs than a tensor core assumes. The order of a sum's terms is free, so
-// it takes the same ones of the input.
+// A lane decodes whole runs, so it holds other inputs than a tensor core assumes. The order of a sum's terms is free,
+// so it takes the same ones of the input.
 
 #include "cuda/instructions.h"
 #include "metal/product.h"
 
-// Sizes of a row in one step. A piece is 16 bytes, and padding keeps two rows out of each other's banks. Scales are copied
-// in whole words, so they may start within the first.
+// Sizes of a row in one step. A piece is 16 bytes, and padding keeps two rows out of each other's banks. Scales are
+// copied in whole words, so they may start within the first.
 enum {
   BAND = ACROSS * STRIPS * 16,
   THREADS = 32 * ACROSS * ALONG,
@@ -17,7 +18,9 @@ enum {
   CODE_PIECES = ALONG * BITS,
   CODE_ROW = CODE_PIECES | 4,
   SCALE_SIZE = CODING == kAffine ? 2 : 1,
-  SCALE_ARRAYS = CODING == kFloats ? 0 : CODING == kAffine ? 2 : 1,
+  SCALE_ARRAYS = CODING == kFloats ? 0
+  : CODING == kAffine              ? 2
+                                   : 1,
   SCALE_BYTES = 128 * ALONG / (GROUP ? GROUP : 128) * SCALE_SIZE,
   SCALE_WORDS = (SCALE_BYTES + 3) / 4 + 1,
   ROW_SUMS = BAND + 4
@@ -42,7 +45,8 @@ inline uint4 decode(const Run& run, int piece) {
       pairs[i] = run.words[at / 2];
     } else if constexpr (CODING == kAffine && BITS == 4) {
       // In the low bits of 1,024 or of 128, a code counts as itself.
-      constexpr uint kTwice = 0x10001, kLift = (IS_HALF ? 0x6400 : 0x4300) * kTwice, kOne = (IS_HALF ? 0x3c00 : 0x3f80) * kTwice;
+      constexpr uint kTwice = 0x10001, kLift = (IS_HALF ? 0x6400 : 0x4300) * kTwice,
+                     kOne = (IS_HALF ? 0x3c00 : 0x3f80) * kTwice;
       const uint lifted = and_or(bytes_of(run.words[piece], run.words[piece] >> 4, i), 15 * kTwice, kLift);
       pairs[i] = pair_fma(pair_fma(lifted, kOne, kLift | 0x8000 * kTwice), as_type<ushort>(run.scale) * kTwice,
                           as_type<ushort>(run.bias) * kTwice);
@@ -91,7 +95,8 @@ inline void tile_product(ProductArguments a, Place place, float* shared, PRODUCT
   const auto run_at = [&](int step, const Stage& from, int row, int index) {
     Run run;
     load_words((const uint*)from.codes[row] + index * WORDS, WORDS, run.words);
-    const int at = (uint(stored_row(row)) * row_scales + step * SCALE_BYTES) % 4 + index * RUN / (GROUP ? GROUP : 128) * SCALE_SIZE;
+    const int at = (uint(stored_row(row)) * row_scales + step * SCALE_BYTES) % 4 +
+                   index * RUN / (GROUP ? GROUP : 128) * SCALE_SIZE;
     if (SCALE_ARRAYS == 1) run.exponent = ((const uchar*)from.scales[0][row])[at];
     if (SCALE_ARRAYS == 2) run.scale = *(const T*)((const uchar*)from.scales[0][row] + at);
     if (SCALE_ARRAYS == 2) run.bias = *(const T*)((const uchar*)from.scales[1][row] + at);
@@ -110,7 +115,8 @@ inline void tile_product(ProductArguments a, Place place, float* shared, PRODUCT
       for (int i = 0; i < TOKENS; i += 2 * ACROSS) {
         const int token = i + place.index / INPUT_PIECES;
         if (token < tokens)
-          start_copy(&to.input[token][swizzled(token, piece)], from + size_t(sources[token]) * a.depth, column < a.depth);
+          start_copy(&to.input[token][swizzled(token, piece)], from + size_t(sources[token]) * a.depth,
+                     column < a.depth);
       }
     };
     if (place.index < tokens) sources[place.index] = visit_of(place.index) / a.fan;
@@ -130,7 +136,8 @@ inline void tile_product(ProductArguments a, Place place, float* shared, PRODUCT
         const int run = (along * 32 / RUN + piece / (RUN / 8)) * 4 + t, within = piece % (RUN / 8);
         uint4 b[TOKENS / 8];
 #pragma unroll
-        for (int tile = 0; tile < TOKENS / 8; ++tile) b[tile] = from.input[8 * tile + g][swizzled(g, run * RUN / 8 + within)];
+        for (int tile = 0; tile < TOKENS / 8; ++tile)
+          b[tile] = from.input[8 * tile + g][swizzled(g, run * RUN / 8 + within)];
 #pragma unroll
         for (int strip = 0; strip < STRIPS; ++strip) {
           if (within == 0) runs[strip][0] = run_at(step, from, top + 16 * strip + g, run);

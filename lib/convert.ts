@@ -1,8 +1,8 @@
 import { cp, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { buildFolder } from "./build-folder.js";
 import { absolutePath, checkOptions, invalid } from "./checks.js";
 import { withQuantization } from "./convert-config.js";
-import { buildFolder } from "./convert-folder.js";
 import { type HubOptions, hubRules, type LoadProgress, resolveSource, type Source } from "./hub/index.js";
 import { loadRules, type Quantize } from "./model/load-options.js";
 import { weightsSpec } from "./model/spec.js";

@@ -4,6 +4,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { cpus, release } from "node:os";
 import { basename, dirname, join } from "node:path";
 import type { Addon } from "./addon.js";
+import { openWithCuda } from "./cuda/runtime.js";
 import { InferenceError, messageOf } from "./errors.js";
 import { onDisk, packageRoot } from "./package-files.js";
 
@@ -79,7 +80,7 @@ export function loadAddon(): Addon {
     const found: string = require("node-gyp-build").path(root);
     const file = onDisk(found);
     for (const path of companionsOf(found)) onDisk(path);
-    return require(file);
+    return openWithCuda(file) ?? require(file);
   } catch (cause) {
     if (cause instanceof InferenceError) throw cause;
     const said = messageOf(cause).trim();

@@ -6,7 +6,10 @@
 #include "metal/heads.h"
 
 enum {
-  LANES = DIM <= 32 ? 4 : DIM <= 64 ? 8 : DIM <= 128 ? 16 : 32,
+  LANES = DIM <= 32 ? 4
+  : DIM <= 64       ? 8
+  : DIM <= 128      ? 16
+                    : 32,
   TEAMS = 32 / LANES,
   PIECES = (DIM + 8 * LANES - 1) / (8 * LANES),
   AT_ONCE = PIECES == 1 ? 4 : 2,
@@ -19,7 +22,8 @@ inline void attention(AttentionArguments a, Place place, threadgroup float* shar
   const int token = place.z, head = place.y * SHARE, simd = place.index / 32, simds = place.threads / 32;
   const int team = place.index % 32 / LANES, lane = place.index % LANES;
   const int end = table[3 * token] + 1, oldest = oldest_seen(a, end - 1);
-  const int length = (end - oldest + a.splits - 1) / a.splits, from = oldest + place.x * length, to = min(from + length, end);
+  const int length = (end - oldest + a.splits - 1) / a.splits, from = oldest + place.x * length,
+            to = min(from + length, end);
   const int key_head = head / (a.query_heads / a.key_heads);
   const size_t rows = size_t(key_head) * a.capacity;
   const size_t first_head = size_t(token) * a.query_heads + head;
@@ -76,7 +80,8 @@ inline void attention(AttentionArguments a, Place place, threadgroup float* shar
         const float weight = base + n * TEAMS + team < to ? exp(scores[n] - highest) : 0.0f;
         total[h] += weight;
 #pragma unroll
-        for (int i = 0; i < 8 * PIECES; ++i) mixed[h][i / 8][i % 8] = fma(weight, value[n][i / 8][i % 8], mixed[h][i / 8][i % 8]);
+        for (int i = 0; i < 8 * PIECES; ++i)
+          mixed[h][i / 8][i % 8] = fma(weight, value[n][i / 8][i % 8], mixed[h][i / 8][i % 8]);
       }
     }
   }

@@ -5,7 +5,8 @@
 // Formula 7.1.26 of Abramowitz and Stegun, good to 1.5e-7. Metal has no erf.
 inline float normal_cdf(float x) {
   const float t = 1 / (1 + 0.231641888f * fabs(x));
-  const float series = t * (0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f))));
+  const float series =
+      t * (0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f))));
   const float tail = 0.5f * series * exp(-0.5f * x * x);
   return x < 0 ? tail : 1 - tail;
 }

@@ -1,9 +1,10 @@
-// A SIMD group normalises and rotates one head of one token, and writes keys and values to the cache, which is an input.
+// A SIMD group normalises and rotates one head of one token, and writes keys and values to the cache, which is an
+// input.
 
 #include "metal/pages.h"
 
-#define HEAD_OPERANDS                                                                                              \
-  const device int *table, CACHE_OPERANDS, const device T *x0, const device T *x1, const device T *x2,             \
+#define HEAD_OPERANDS                                                                                  \
+  const device int *table, CACHE_OPERANDS, const device T *x0, const device T *x1, const device T *x2, \
       const device T *gains0, const device T *gains1, const device T *gains2, const device float *frequencies
 
 enum { kQuery, kKey, kValue };
@@ -48,7 +49,8 @@ inline void encode_eight(Side side, size_t row, int first, const threadgroup flo
   for (int i = 0, held = 0; i < 8; ++i) {
     const float value = head[first + i];
     uint code = side.levels ? 0 : uint(rint(min(float((1 << BITS) - 1), max(0.0f, (value - bias) / scale))));
-    for (int above = 1; side.levels && above < 8; ++above) code += value > (level(above - 1) + level(above)) / 2 * scale;
+    for (int above = 1; side.levels && above < 8; ++above)
+      code += value > (level(above - 1) + level(above)) / 2 * scale;
     pending |= code << held;
     held += bits;
     if (held >= 8) {
@@ -66,7 +68,8 @@ inline void encode_eight(Side side, size_t row, int first, const threadgroup flo
 // Leaves it in `to`.
 inline void prepare(AttentionArguments a, Head head, const device int* table, const device float* frequencies, int lane,
                     threadgroup float* to) {
-  const device T* x = head.x + (size_t(head.token) * (head.kind == kQuery ? a.query_heads : a.key_heads) + head.index) * DIM;
+  const device T* x =
+      head.x + (size_t(head.token) * (head.kind == kQuery ? a.query_heads : a.key_heads) + head.index) * DIM;
   const float position = float(table[3 * head.token]);
   float squares = 0;
   for (int i = lane; i < DIM; i += 32) {
@@ -79,7 +82,8 @@ inline void prepare(AttentionArguments a, Head head, const device int* table, co
   sync_lanes();
   for (int pair = lane; head.kind != kValue && pair < a.pairs; pair += 32) {
     const int i = a.interleaved ? 2 * pair : pair, j = a.interleaved ? i + 1 : i + a.pairs;
-    const float angle = position * frequencies[pair], cosine = cos(angle) * a.rope_gain, sine = sin(angle) * a.rope_gain;
+    const float angle = position * frequencies[pair], cosine = cos(angle) * a.rope_gain,
+                sine = sin(angle) * a.rope_gain;
     const float first = to[i], second = to[j];
     to[i] = first * cosine - second * sine;
     to[j] = first * sine + second * cosine;

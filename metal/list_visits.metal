@@ -1,4 +1,5 @@
-// For each expert, a list of one more than the tokens: how many visits it has, and then which. A group takes one expert.
+// For each expert, a list of one more than the tokens: how many visits it has, and then which. A group takes one
+// expert.
 
 #include "metal/numbers.h"
 

@@ -5,7 +5,8 @@
 inline void merge(AttentionArguments a, Place place, threadgroup float* head, const device float* all, device T* out) {
   const device float* parts = all + size_t(place.x) * a.splits * (DIM + 2);
   float highest = LOWEST;
-  for (int split = place.index % 32; split < a.splits; split += 32) highest = max(highest, parts[split * (DIM + 2) + DIM]);
+  for (int split = place.index % 32; split < a.splits; split += 32)
+    highest = max(highest, parts[split * (DIM + 2) + DIM]);
   highest = lanes_max(highest, 32);
   for (int i = place.index; i < DIM; i += place.threads) {
     float sum = 0, weights = 0;

@@ -3,9 +3,9 @@
 
 #include "metal/numbers.h"
 
-#define CACHE_OPERANDS                                                                                     \
-  const device uchar *keys, const device Held *key_scales, const device Held *key_biases,                  \
-      const device uchar *values, const device Held *value_scales, const device Held *value_biases
+#define CACHE_OPERANDS                                                                                                \
+  const device uchar *keys, const device Held *key_scales, const device Held *key_biases, const device uchar *values, \
+      const device Held *value_scales, const device Held *value_biases
 
 // The keys, or the values.
 struct Side {
@@ -42,7 +42,8 @@ inline void read_eight(Side side, size_t row, int first, thread float* to) {
   load_words((const device uint*)side.data + at * BITS / 32, BITS / 4, words);
   const float bias = float(side.biases[at / GROUP]);
 #pragma unroll
-  for (int i = 0; i < 8; ++i) to[i] = fma(float(words[i * BITS / 32] >> (i * BITS % 32) & ((1 << BITS) - 1)), scale, bias);
+  for (int i = 0; i < 8; ++i)
+    to[i] = fma(float(words[i * BITS / 32] >> (i * BITS % 32) & ((1 << BITS) - 1)), scale, bias);
 #endif
 }
 
@@ -72,4 +73,6 @@ inline int place_of(const device int* table, int token, int position) {
   return table[table[3 * token + 2] + position / kPagePositions] + position % kPagePositions;
 }
 
-inline float score_of(AttentionArguments a, float dot) { return a.cap != 0 ? soft_cap(dot * a.scale, a.cap) : dot * a.scale; }
+inline float score_of(AttentionArguments a, float dot) {
+  return a.cap != 0 ? soft_cap(dot * a.scale, a.cap) : dot * a.scale;
+}

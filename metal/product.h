@@ -3,12 +3,12 @@
 #include "metal/curves.h"
 #include "metal/weights.h"
 
-#define PRODUCT_OPERANDS                                                                                              \
-  const device T *x, const device T *gains, const device T *residual, const device uint *visits,                      \
-      const device float *shares, const device uint *words0, const device uchar *scales0,                             \
-      const device uchar *biases0, const device T *bias0, const device uint *words1, const device uchar *scales1,     \
-      const device uchar *biases1, const device T *bias1, const device uint *words2, const device uchar *scales2,     \
-      const device uchar *biases2, const device T *bias2, device T *out0, device T *out1, device T *out2
+#define PRODUCT_OPERANDS                                                                                               \
+  const device T *x, const device T *gains, const device T *residual, const device uint *visits,                       \
+      const device float *shares, const device uint *words0, const device uchar *scales0, const device uchar *biases0, \
+      const device T *bias0, const device uint *words1, const device uchar *scales1, const device uchar *biases1,      \
+      const device T *bias1, const device uint *words2, const device uchar *scales2, const device uchar *biases2,      \
+      const device T *bias2, device T *out0, device T *out1, device T *out2
 
 // Consecutive outputs of one matrix. Of a gated pair it has half as many, with the gate's weights in its first half.
 struct Band {

@@ -1,6 +1,6 @@
-// Products for a few rows, with any RMS norm before them and any bias, activation and residual after. A group takes eight
-// rows of weights and TOKENS rows of output, and its threads share the depth. With experts, TOKENS is 1 and `visits` holds
-// each visit's expert.
+// Products for a few rows, with any RMS norm before them and any bias, activation and residual after. A group takes
+// eight rows of weights and TOKENS rows of output, and its threads share the depth. With experts, TOKENS is 1 and
+// `visits` holds each visit's expert.
 
 #include "metal/product.h"
 

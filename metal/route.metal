@@ -22,7 +22,8 @@ inline void hide_other_groups(RouteArguments a, int lane, threadgroup float* ran
 }
 
 inline void route(RouteArguments a, Place place, threadgroup float* ranks, const device T* all_logits,
-                  const device float* preferences, const device float* gains, device uint* choices, device float* shares) {
+                  const device float* preferences, const device float* gains, device uint* choices,
+                  device float* shares) {
   const int lane = place.index;
   const device T* logits = all_logits + size_t(place.x) * a.experts;
   threadgroup float* spare = ranks + a.experts;

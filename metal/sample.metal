@@ -46,8 +46,8 @@ inline uint total_weight(Row row, const device float* logits, int count, Place p
   return group_sum(sum, place, slots);
 }
 
-// The index at which the running sum of `count` amounts reaches `target`, or else the last. What lies before it is taken
-// off the target. Each SIMD group works it out for itself.
+// The index at which the running sum of `count` amounts reaches `target`, or else the last. What lies before it is
+// taken off the target. Each SIMD group works it out for itself.
 inline int index_reaching(const threadgroup uint* amounts, int count, int lane, thread uint& target) {
   int first = 0;
   for (int size = count; size > 1;) {
@@ -94,7 +94,8 @@ inline int token_reaching(Row row, const device float* logits, int count, uint t
     size = (size + simds - 1) / simds;
     uint sum = 0;
 #pragma unroll 8
-    for (int i = first + simd * size + lane; i < min(end, first + (simd + 1) * size); i += 32) sum += weight_of(row, logits[i]);
+    for (int i = first + simd * size + lane; i < min(end, first + (simd + 1) * size); i += 32)
+      sum += weight_of(row, logits[i]);
     group_sum(sum, place, slots);
     first += size * index_reaching(slots, simds, lane, target);
   }

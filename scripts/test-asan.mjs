@@ -10,4 +10,5 @@ const flags = {
   XGRAMMAR_OPTIONS: "-fno-sanitize=address;-O0;-g0",
 };
 const folder = buildApart("asan", `linux-${process.arch}-cpu`, ["core_tests"], flags);
-run([join(folder, "core_tests"), ...process.argv.slice(2)]);
+// The emulator of GPU kernels switches stacks, which the sanitizer cannot follow.
+run([join(folder, "core_tests"), ...(process.argv.length > 2 ? process.argv.slice(2) : ["-gpu-kernels"])]);

@@ -26,7 +26,9 @@ function granite({ quantize, promptTokens, decodeTokens }, threads, share) {
 }
 
 function large({ memoryBytes, cacheBytes, promptTokens, decodeTokens }, threads) {
-  const source = artifact("models/qwen3-moe", (path) => python(benchFile("setup/random_qwen3.py"), "30B-A3B 4-bit", path));
+  const source = artifact("models/qwen3-moe", (path) =>
+    python(benchFile("setup/random_qwen3.py"), "30B-A3B 4-bit", path),
+  );
   const weights = join(source, "model.safetensors");
   const job = { source, threads, experts: { cacheBytes }, text: corpus(), promptTokens, decodeTokens, rounds: 1 };
   function run() {

@@ -41,8 +41,9 @@ for (let round = 1; round < rounds; round++) await run();
 const result = await run();
 const peakBytes = 1024 * process.resourceUsage().maxRSS;
 const { weightBytes } = model.info;
+const { prefixCacheBytes } = model.stats();
 await model.dispose();
 const { kvBytesPerToken } = await estimate(source, options);
-console.log(
-  JSON.stringify({ ...result, extraBytes: peakBytes - weightBytes - contextLength * kvBytesPerToken, peakBytes }),
-);
+// The prefix cache still holds the keys and values of every prompt.
+const kvBytes = Math.max(prefixCacheBytes, contextLength * kvBytesPerToken);
+console.log(JSON.stringify({ ...result, extraBytes: peakBytes - weightBytes - kvBytes, peakBytes }));

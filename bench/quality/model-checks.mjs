@@ -7,7 +7,7 @@ import { hubSnapshot, snapshot } from "../setup/models.mjs";
 import { python } from "../setup/python.mjs";
 import { benchFile } from "../setup/workspace.mjs";
 import { corpus, readFloats, WINDOW } from "./references.mjs";
-import { allLogits, KL_LIMIT, meanDivergence } from "./scores.mjs";
+import { allLogits, meanDivergence } from "./scores.mjs";
 
 const QUESTION = "Explain in three sentences why the sky is blue.";
 const FIXTURES = benchFile("../test/fixtures/models");
@@ -125,8 +125,14 @@ function opensInMlxLm({ threads }) {
       threads,
     );
     return [
-      ...cases.map(({ name, mode }, i) => ({ measure: `${name} ${mode}, mean KL`, limit: FLOAT_KL_LIMIT, ...after[i] })),
-      ...tiny.flatMap(({ name }, i) => (before[i].met ? [] : { measure: `${name}, unconverted`, ours: before[i].ours })),
+      ...cases.map(({ name, mode }, i) => ({
+        measure: `${name} ${mode}, mean KL`,
+        limit: FLOAT_KL_LIMIT,
+        ...after[i],
+      })),
+      ...tiny.flatMap(({ name }, i) =>
+        before[i].met ? [] : { measure: `${name}, unconverted`, ours: before[i].ours },
+      ),
     ];
   }
   return { judge: () => inFolder(judge) };

@@ -15,7 +15,8 @@ export function hubSnapshot(id, ...further) {
 
 /** Here and below, `size` is SmolLM2's "135M", "360M" or "1.7B", or else "granite" or "qwen3.5". */
 export function snapshot(size) {
-  if (size === "qwen3.5") return artifact("models/qwen3.5", (path) => python(benchFile("setup/random_qwen3_5.py"), path));
+  if (size === "qwen3.5")
+    return artifact("models/qwen3.5", (path) => python(benchFile("setup/random_qwen3_5.py"), path));
   if (size === "granite") return hubSnapshot("ibm-granite/granite-3.1-1b-a400m-instruct");
   return hubSnapshot(`HuggingFaceTB/SmolLM2-${size}-Instruct`);
 }

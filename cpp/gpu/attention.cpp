@@ -7,7 +7,8 @@ static_assert(kPagePositions == cpu::kPage);
 
 const std::vector<const char*> kPageConstants{"DIM", "BITS", "GROUP", "TURBO"};
 const Source kStore{"metal/store.metal", "AttentionArguments", "ibHHbHHTTTTTTf", "T", kPageConstants};
-const Source kRagged{"metal/attention.metal", "AttentionArguments", "ibHHbHHTTTTTTfT", "Tf", {"DIM", "BITS", "GROUP", "TURBO", "SHARE"}};
+const Source kRagged{
+    "metal/attention.metal", "AttentionArguments", "ibHHbHHTTTTTTfT", "Tf", {"DIM", "BITS", "GROUP", "TURBO", "SHARE"}};
 const Source kMerge{"metal/merge.metal", "AttentionArguments", "f", "T", kPageConstants};
 const Source kTiles{"cuda/tile_attention.cu", "AttentionArguments", "ibHHbHHTT", "T", kPageConstants};
 
@@ -32,7 +33,9 @@ bool takes_tiles(const Runtime& runtime, const Attention& a) {
          a.held == a.real && a.shape.dim % 32 == 0 && a.shape.dim <= 256;
 }
 
-Variant ragged_variant(const Attention& a, int share) { return variant_of(kRagged, a, kThreads / 32 * share * (a.shape.dim + 2), share); }
+Variant ragged_variant(const Attention& a, int share) {
+  return variant_of(kRagged, a, kThreads / 32 * share * (a.shape.dim + 2), share);
+}
 
 // The table and the cache, and then the others.
 std::vector<Operand> with_cache(const AttentionInputs& in, std::initializer_list<Operand> others) {
@@ -45,21 +48,27 @@ std::vector<Operand> with_cache(const AttentionInputs& in, std::initializer_list
 
 std::vector<Operand> with_heads(const AttentionInputs& in) {
   const auto head = [&](size_t kind) { return kind < in.heads.size() ? &in.heads[kind] : nullptr; };
-  return with_cache(in, {head(0), head(1), head(2), operand(in.gains[0]), operand(in.gains[1]), operand(in.gains[2]), operand(in.frequencies)});
+  return with_cache(in, {head(0), head(1), head(2), operand(in.gains[0]), operand(in.gains[1]), operand(in.gains[2]),
+                         operand(in.frequencies)});
 }
 
 mx::array attend_ragged(Runtime& runtime, const Attention& attention, AttentionArguments a, const AttentionInputs& in) {
-  const int dim = attention.shape.dim, tokens = attention.tokens, heads = tokens * a.query_heads, seen = attention.most_seen;
+  const int dim = attention.shape.dim, tokens = attention.tokens, heads = tokens * a.query_heads,
+            seen = attention.most_seen;
   const int share = heads * ceil_div(seen, kLongestWhole) < kManyHeads ? 1 : attention.share();
-  a.splits = seen <= kLongestWhole ? 1 : std::clamp(std::min(kEnoughGroups * share / heads, seen / kShortestSplit), 1, kMostSplits);
+  a.splits = seen <= kLongestWhole
+                 ? 1
+                 : std::clamp(std::min(kEnoughGroups * share / heads, seen / kShortestSplit), 1, kMostSplits);
   a.partial = a.splits > 1 || is_turbo(attention);
   std::vector<Operand> inputs = with_heads(in);
   inputs.push_back(operand(in.sinks));
   const mx::Shape whole = in.heads[0].shape(), parts{heads, a.splits, dim + 2};
-  const mx::array result = runtime.launch(ragged_variant(attention, share), {a.splits, a.query_heads / share, tokens, kThreads}, a, inputs,
-                                          {a.partial ? mx::Shape{} : whole, a.partial ? parts : mx::Shape{}})[0];
+  const mx::array result =
+      runtime.launch(ragged_variant(attention, share), {a.splits, a.query_heads / share, tokens, kThreads}, a, inputs,
+                     {a.partial ? mx::Shape{} : whole, a.partial ? parts : mx::Shape{}})[0];
   if (!a.partial) return result;
-  return runtime.launch(variant_of(kMerge, attention, dim), {heads, 1, 1, std::min(kThreads, round_up(dim, 32))}, a, {&result}, {whole})[0];
+  return runtime.launch(variant_of(kMerge, attention, dim), {heads, 1, 1, std::min(kThreads, round_up(dim, 32))}, a,
+                        {&result}, {whole})[0];
 }
 
 }  // namespace
@@ -83,11 +92,15 @@ mx::array attend(Runtime& runtime, const Attention& attention, const AttentionIn
   if (attention.most_tokens == 1) return attend_ragged(runtime, attention, a, in);
 
   const int dim = attention.shape.dim;
-  const mx::array queries = runtime.launch(variant_of(kStore, attention, dim), {a.query_heads + 2 * a.stores * a.key_heads, attention.tokens, 1, 32}, a, with_heads(in), {in.heads[0].shape()})[0];
+  const mx::array queries = runtime.launch(variant_of(kStore, attention, dim),
+                                           {a.query_heads + 2 * a.stores * a.key_heads, attention.tokens, 1, 32}, a,
+                                           with_heads(in), {in.heads[0].shape()})[0];
   a.stores = a.normed = a.pairs = 0;
-  if (!takes_tiles(runtime, attention)) return attend_ragged(runtime, attention, a, {in.table, in.cache, {queries}, {}, {}, in.sinks});
+  if (!takes_tiles(runtime, attention))
+    return attend_ragged(runtime, attention, a, {in.table, in.cache, {queries}, {}, {}, in.sinks});
   const int blocks = ceil_div(attention.most_tokens * (a.query_heads / a.key_heads), 64);
-  return runtime.launch(variant_of(kTiles, attention, (dim > 128 ? 32 : 64) * (dim + 20)), {blocks, a.key_heads, attention.sequences, 128}, a,
+  return runtime.launch(variant_of(kTiles, attention, (dim > 128 ? 32 : 64) * (dim + 20)),
+                        {blocks, a.key_heads, attention.sequences, 128}, a,
                         with_cache(in, {&queries, operand(in.sinks)}), {queries.shape()})[0];
 }
 

@@ -65,7 +65,8 @@ std::string compile(const std::string& text) {
   const std::string card = join("--gpu-architecture=sm_", capability());
   const char* options[] = {"--device-as-default-execution-space", "--std=c++17", card.c_str()};
   if (find<int, void*, int, const char**>(kCompiler, "nvrtcCompileProgram")(program, std::size(options), options))
-    throw std::runtime_error("it does not compile: " + text_from(program, "nvrtcGetProgramLogSize", "nvrtcGetProgramLog"));
+    throw std::runtime_error("it does not compile: " +
+                             text_from(program, "nvrtcGetProgramLogSize", "nvrtcGetProgramLog"));
   return text_from(program, "nvrtcGetCUBINSize", "nvrtcGetCUBIN");
 }
 

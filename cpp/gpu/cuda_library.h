@@ -1,7 +1,7 @@
 #pragma once
 
-// The few calls that we make to NVIDIA's libraries, and to what MLX's CUDA build exports for extensions. They are found at
-// run time, since the same addon also serves MLX's other builds. Each throws if it fails.
+// The few calls that we make to NVIDIA's libraries, and to what MLX's CUDA build exports for extensions. They are found
+// at run time, since the same addon also serves MLX's other builds. Each throws if it fails.
 
 #include <string>
 

@@ -1,5 +1,5 @@
-// Launches kernels as primitives of our own. MLX's `cuda_kernel` takes twice as long on the host, which bounds decoding,
-// and ten times as long to compile.
+// Launches kernels as primitives of our own. MLX's `cuda_kernel` takes twice as long on the host, which bounds
+// decoding, and ten times as long to compile.
 
 #include <mlx/primitives.h>
 
@@ -21,7 +21,8 @@ class Buffers {
   void give_to(mx::array& output, mx::Stream stream) {
     // These come from a pool that the card and the host both reach.
     if (output.nbytes() <= 8) return output.set_data(mx::allocator::malloc(output.nbytes()));
-    const mx::array buffer = output.nbytes() > kLargestKept ? take(output.nbytes(), stream) : reuse(output.nbytes(), stream);
+    const mx::array buffer =
+        output.nbytes() > kLargestKept ? take(output.nbytes(), stream) : reuse(output.nbytes(), stream);
     const bool one_row = std::ranges::count(output.shape(), 1) + 1 >= std::ssize(output.shape());
     output.copy_shared_buffer(buffer, output.strides(), {true, true, one_row}, output.size());
   }
@@ -62,12 +63,17 @@ struct Compiled {
 };
 
 // Whether an input is one in MLX's graph too.
-bool is_walked(const Runtime::Launch& launch, size_t index) { return launch.inputs[index] && launch.variant.source->inputs[index] != 's'; }
+bool is_walked(const Runtime::Launch& launch, size_t index) {
+  return launch.inputs[index] && launch.variant.source->inputs[index] != 's';
+}
 
 class CudaLaunch : public mx::Primitive {
  public:
   CudaLaunch(Compiled& kernel, const Runtime::Launch& launch)
-      : mx::Primitive(mx::default_stream(mx::Device::gpu)), kernel_(kernel), grid_(launch.grid), arguments_(launch.arguments) {
+      : mx::Primitive(mx::default_stream(mx::Device::gpu)),
+        kernel_(kernel),
+        grid_(launch.grid),
+        arguments_(launch.arguments) {
     for (const Operand input : launch.inputs) {
       if (input && !is_walked(launch, count_)) addresses_[count_] = cuda::address_of(*input);
       walked_[count_] = is_walked(launch, count_);
@@ -87,7 +93,8 @@ class CudaLaunch : public mx::Primitive {
     for (mx::array& output : outputs) kernel_.buffers.give_to(output, stream());
     void* parameters[1 + kMaxOperands] = {&arguments_};
     for (size_t i = 0, next = 0; i < count_; next += walked_[i++]) {
-      if (walked_[i]) addresses_[i] = cuda::address_of(next < inputs.size() ? inputs[next] : outputs[next - inputs.size()]);
+      if (walked_[i])
+        addresses_[i] = cuda::address_of(next < inputs.size() ? inputs[next] : outputs[next - inputs.size()]);
       parameters[1 + i] = &addresses_[i];
     }
     cuda::enqueue(stream(), kernel_.function, grid_, kernel_.shared_bytes, parameters, inputs, outputs);
@@ -110,7 +117,8 @@ bool is_row_major(const mx::array& x) {
 
 class CudaRuntime : public Runtime {
  public:
-  CudaRuntime() : Runtime("cuda", cuda::capability() >= 80) {}
+  // Hopper has room for two groups of 112 KB, and every other card with these tensor cores for one of 99.
+  CudaRuntime() : Runtime("cuda", cuda::capability() >= 80, cuda::capability() == 90 ? 112 : 99) {}
 
  private:
   Kernel compile(const Variant& variant, const std::string& entry, const std::string& text) override {
@@ -120,8 +128,8 @@ class CudaRuntime : public Runtime {
       parameters += join(", Address array", i);
       operands += join(", array", i);
     }
-    const std::string whole = join(text, "extern \"C\" __global__ void kernel(const ", source.arguments, " arguments", parameters,
-                                   ") {\nextern __shared__ float4 shared[];\n", entry,
+    const std::string whole = join(text, "extern \"C\" __global__ void kernel(const ", source.arguments, " arguments",
+                                   parameters, ") {\nextern __shared__ float4 shared[];\n", entry,
                                    "(arguments, here<Place>(), (float*)shared", operands, ");\n}\n");
     Compiled& kernel = compiled_.emplace_back(Compiled{cuda::compile(whole), 4 * variant.shared_floats, buffers_});
     return [&kernel](const Launch& launch) {

@@ -58,10 +58,12 @@ class MetalKernel {
     auto& primitive = primitives_[{mx::default_stream(mx::Device::gpu).index, grid}];
     if (primitive) return primitive;
     std::vector stand_ins{carrying({})};
-    for (const char letter : launch.variant.source->inputs) stand_ins.push_back(mx::zeros({kLeastSize}, launch.variant.type_of(letter)));
-    return primitive = function_(stand_ins, std::vector(types_.size(), mx::Shape{kLeastSize}), types_,
-                                 {grid.x * grid.threads, grid.y, grid.z}, {grid.threads, 1, 1}, {}, std::nullopt, false, {})[0]
-                           .primitive_ptr();
+    for (const char letter : launch.variant.source->inputs)
+      stand_ins.push_back(mx::zeros({kLeastSize}, launch.variant.type_of(letter)));
+    return primitive =
+               function_(stand_ins, std::vector(types_.size(), mx::Shape{kLeastSize}), types_,
+                         {grid.x * grid.threads, grid.y, grid.z}, {grid.threads, 1, 1}, {}, std::nullopt, false, {})[0]
+                   .primitive_ptr();
   }
 
   mx::fast::CustomKernelFunction function_;

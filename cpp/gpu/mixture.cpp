@@ -18,11 +18,18 @@ Variant route_kernel(mx::Dtype real) { return {&kRoute, real, 2 * kMaxExperts}; 
 std::vector<mx::array> route(Runtime& runtime, const cpu::Routing& r, const mx::array& logits,
                              const std::optional<mx::array>& preferences, const std::optional<mx::array>& gains) {
   const int tokens = logits.shape(0);
-  const RouteArguments arguments{tokens,        r.experts,               r.chosen,          r.sigmoid, r.renormalise, r.groups,
-                                 r.kept_groups, preferences.has_value(), gains.has_value(), r.gain};
+  const RouteArguments arguments{tokens,
+                                 r.experts,
+                                 r.chosen,
+                                 r.sigmoid,
+                                 r.renormalise,
+                                 r.groups,
+                                 r.kept_groups,
+                                 preferences.has_value(),
+                                 gains.has_value(),
+                                 r.gain};
   return runtime.launch(route_kernel(logits.dtype()), {tokens, 1, 1, 32}, arguments,
-                        {&logits, operand(preferences), operand(gains)},
-                        {{tokens, r.chosen}, {tokens, r.chosen}});
+                        {&logits, operand(preferences), operand(gains)}, {{tokens, r.chosen}, {tokens, r.chosen}});
 }
 
 mx::array list_visits(Runtime& runtime, const mx::array& choices, int experts) {

@@ -20,8 +20,6 @@ constexpr int kBand = 8, kMostThreads = 128;
 constexpr int kFewTokens = 8;
 // For more, cuBLAS wins even if the weights have to be expanded first.
 constexpr int kMostTokens = 96, kMostFloatTokens = 64;
-// What every card with these tensor cores gives a block.
-constexpr int kSharedFloats = 99 * 1024 / 4;
 
 // The fastest on an H200 at 4 bits, of some sixty.
 struct Tiling {
@@ -31,15 +29,15 @@ constexpr Tiling kDense[] = {{2, 8, 1, 2, 4, 3}, {9, 32, 1, 2, 4, 3}};
 constexpr Tiling kOfExperts[] = {{5, 8, 1, 4, 1, 4}, {97, 32, 2, 4, 1, 3}};
 
 // Wider codes get fewer stages, or narrower ones.
-Variant tile_variant(Tiling t, int coding, int bits, int group, mx::Dtype real) {
+Variant tile_variant(Tiling t, int coding, int bits, int group, mx::Dtype real, int room) {
   if (bits > 8) t.strips = 1;
   const int band = 16 * t.strips * t.across;
   const auto stage = [&] {
     const int scale_bytes = 128 * t.along / (group ? group : 128) * (coding == kAffine ? 2 : 1);
     return t.tokens * 64 * t.along + band * (4 * (t.along * bits | 4) + 2 * (ceil_div(scale_bytes, 4) + 1));
   };
-  if (bits > 8 || 64 + 2 * stage() > kSharedFloats) t.along = ceil_div(t.along, 2);
-  t.stages = std::min(t.stages, (kSharedFloats - 64) / stage());
+  if (bits > 8 || 64 + 2 * stage() > room) t.along = ceil_div(t.along, 2);
+  t.stages = std::min(t.stages, (room - 64) / stage());
   const int floats = 64 + std::max(t.stages * stage(), t.along * t.tokens * (band + 4));
   return {&kTiles, real, floats, {coding, bits, group, t.tokens, t.strips, t.across, t.along, t.stages}};
 }
@@ -94,7 +92,8 @@ std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format 
     if (tokens >= each.least_tokens) tiling = &each;
   }
   if (tiling && runtime.tensor_cores && real != mx::float32 && depth * bits % 128 == 0)
-    return ProductKernel{tile_variant(*tiling, coding, bits, format.group, real), tiling->least_tokens, true};
+    return ProductKernel{tile_variant(*tiling, coding, bits, format.group, real, runtime.shared_floats),
+                         tiling->least_tokens, true};
   // CUDA's own products with experts take minutes to compile, so there ours serve for any count.
   if (tokens > kFewTokens && !(of_experts && runtime.tensor_cores)) return std::nullopt;
   const int at_once = tokens == 1 || of_experts ? 1 : 4;

@@ -17,12 +17,14 @@ Variant add_norm_kernel(mx::Dtype real) { return {&kAddNorm, real, 32}; }
 mx::array add_norm(Runtime& runtime, const mx::array& x, const mx::array& gains, float eps,
                    const std::optional<mx::array>& residual) {
   return runtime.launch(add_norm_kernel(x.dtype()), {x.shape(0), 1, 1, std::min(512, round_up(x.shape(1), 32))},
-                        RowArguments{x.shape(1), 0, residual.has_value(), eps}, {&x, &gains, operand(residual)}, {x.shape()})[0];
+                        RowArguments{x.shape(1), 0, residual.has_value(), eps}, {&x, &gains, operand(residual)},
+                        {x.shape()})[0];
 }
 
 Variant activation_kernel(mx::Dtype real) { return {&kActivation, real, 0}; }
 
-mx::array activate(Runtime& runtime, cpu::Activation activation, const mx::array& x, const std::optional<mx::array>& factors) {
+mx::array activate(Runtime& runtime, cpu::Activation activation, const mx::array& x,
+                   const std::optional<mx::array>& factors) {
   constexpr size_t kThreads = 256;
   ProductArguments a{};
   a.depth = x.shape(-1);
@@ -39,7 +41,8 @@ Variant look_up_kernel(cpu::Format format, mx::Dtype real) {
   return {&kLookUp, real, 0, {coding_of(format), bits_of(format, real), format.group}};
 }
 
-mx::array look_up(Runtime& runtime, const Variant& kernel, std::span<const mx::array> matrix, int width, const mx::array& ids) {
+mx::array look_up(Runtime& runtime, const Variant& kernel, std::span<const mx::array> matrix, int width,
+                  const mx::array& ids) {
   constexpr int kThreads = 64;
   const int count = ids.shape(0), runs = width / run_of(kernel.constants[0], kernel.constants[1], kernel.constants[2]);
   const auto part = [&](size_t index) { return index < matrix.size() ? &matrix[index] : nullptr; };

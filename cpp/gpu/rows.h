@@ -14,10 +14,12 @@ mx::array add_norm(Runtime& runtime, const mx::array& x, const mx::array& gains,
 
 // Of any shape, and times any factors.
 Variant activation_kernel(mx::Dtype real);
-mx::array activate(Runtime& runtime, cpu::Activation activation, const mx::array& x, const std::optional<mx::array>& factors);
+mx::array activate(Runtime& runtime, cpu::Activation activation, const mx::array& x,
+                   const std::optional<mx::array>& factors);
 
 // The rows of uint32 `ids`, from a matrix as MLX stores it. Its width is a multiple of 8.
 Variant look_up_kernel(cpu::Format format, mx::Dtype real);
-mx::array look_up(Runtime& runtime, const Variant& kernel, std::span<const mx::array> matrix, int width, const mx::array& ids);
+mx::array look_up(Runtime& runtime, const Variant& kernel, std::span<const mx::array> matrix, int width,
+                  const mx::array& ids);
 
 }  // namespace mi::gpu

@@ -51,7 +51,8 @@ class Runtime {
  public:
   using Words = std::array<int64_t, 10>;
 
-  Runtime(const char* language, bool has_tensor_cores) : name(language), tensor_cores(has_tensor_cores) {}
+  Runtime(const char* language, bool has_tensor_cores, int shared_kilobytes = 99)
+      : name(language), tensor_cores(has_tensor_cores), shared_floats(shared_kilobytes * 256) {}
   virtual ~Runtime() = default;
 
   // An output whose shape is empty will not be written, and is left out of the result.
@@ -65,13 +66,16 @@ class Runtime {
     return compiled(variant)(launch);
   }
 
-  // Whether these kernels, three at most, may run. The first time, `fault` has to try them, and say what is wrong or else nothing.
+  // Whether these kernels, three at most, may run. The first time, `fault` has to try them, and say what is wrong or
+  // else nothing.
   bool trusts(std::initializer_list<Variant> variants, const std::function<std::string()>& fault);
   const std::vector<std::string>& faults() const { return faults_; }
   size_t launches() const { return launches_; }
 
   const char* const name;
   const bool tensor_cores;
+  // The most that a group on tensor cores should take.
+  const int shared_floats;
 
   struct Launch {
     const Variant& variant;
@@ -81,7 +85,8 @@ class Runtime {
     std::span<const mx::Shape> shapes;
 
     // The outputs that are present, as lazy arrays.
-    std::vector<mx::array> results_of(const std::shared_ptr<mx::Primitive>& primitive, std::vector<mx::array> read) const;
+    std::vector<mx::array> results_of(const std::shared_ptr<mx::Primitive>& primitive,
+                                      std::vector<mx::array> read) const;
   };
 
  protected:

@@ -14,7 +14,8 @@ Variant sample_kernel() { return {&kSample, mx::float32, 32 + cpu::kKeyDigits}; 
 mx::array sample(Runtime& runtime, const mx::array& logits, const cpu::Sampling& sampling, float uniform) {
   const auto [temperature, top_k, top_p, min_p] = sampling;
   return runtime.launch(sample_kernel(), {1, 1, 1, 512},
-                        SampleArguments{int(logits.size()), top_k, temperature, top_p, min_p, uniform}, {&logits}, {{1}})[0];
+                        SampleArguments{int(logits.size()), top_k, temperature, top_p, min_p, uniform}, {&logits},
+                        {{1}})[0];
 }
 
 }  // namespace mi::gpu

@@ -15,6 +15,8 @@ inline int coding_of(cpu::Format format) {
 
 inline int bits_of(cpu::Format format, mx::Dtype real) { return format.bits ? format.bits : 8 * mx::size_of(real); }
 
-inline int run_of(int coding, int bits, int group) { return coding == kFloats ? 8 : bits == 8 || group == 16 ? 16 : 32; }
+inline int run_of(int coding, int bits, int group) {
+  return coding == kFloats ? 8 : bits == 8 || group == 16 ? 16 : 32;
+}
 
 }  // namespace mi::gpu

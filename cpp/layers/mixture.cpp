@@ -129,7 +129,8 @@ Feed mixture(const Site& site, const std::string& name, const Input& input, cons
     // For one token, our GPU kernels normalise as they multiply, which saves a launch.
     const auto deferred = pass.backend.shaders && x.shape(0) == 1 ? norm : std::nullopt;
     const mx::array input = deferred ? x : pass.normalise(x, norm);
-    const mx::array logits = (config.router_norm ? pass.project(x, config.router_norm, {scorer}) : pass.project(input, deferred, {scorer}))[0];
+    const mx::array logits = (config.router_norm ? pass.project(x, config.router_norm, {scorer})
+                                                 : pass.project(input, deferred, {scorer}))[0];
     return ops::mix(pass.backend, input, logits, config.router, experts, residual, deferred ? &*deferred : nullptr);
   };
 }

@@ -59,7 +59,8 @@ void Arena::resize(int count) {
     }
     // Waiting lets go of each old layer before the next is copied.
     if (kept) mx::eval(layer);
-    kept ? void(std::ranges::copy(layer, arrays_.begin() + at)) : void(arrays_.insert(arrays_.end(), layer.begin(), layer.end()));
+    kept ? void(std::ranges::copy(layer, arrays_.begin() + at))
+         : void(arrays_.insert(arrays_.end(), layer.begin(), layer.end()));
   }
   // Now, so that the memory counts as taken.
   if (!kept) mx::eval(arrays_);
@@ -115,7 +116,8 @@ void Arena::write(int layer, int part, const Places& places, const mx::array& up
 
 mx::array Arena::read(int layer, int part, const Places& places) const {
   const mx::array& array = arrays(layer)[part];
-  return places.is_one_run() ? positions_of(array, places.first(), places.count()) : mx::take(array, places.listed(), 2);
+  return places.is_one_run() ? positions_of(array, places.first(), places.count())
+                             : mx::take(array, places.listed(), 2);
 }
 
 std::vector<mx::array> Arena::read_all(const Places& places) const {
@@ -128,7 +130,8 @@ std::vector<mx::array> Arena::read_all(const Places& places) const {
 }
 
 void Arena::write_all(const Places& places, const std::vector<mx::array>& updates) {
-  for (int i = 0, parts = int(parts_.size()); i < int(arrays_.size()); ++i) write(i / parts, i % parts, places, updates[i]);
+  for (int i = 0, parts = int(parts_.size()); i < int(arrays_.size()); ++i)
+    write(i / parts, i % parts, places, updates[i]);
   mx::async_eval(arrays_);
 }
 

@@ -49,7 +49,9 @@ class Arena : public Budget::Slack {
   // A step writes a layer's array once at most, and before it reads it. Otherwise MLX would copy the array.
   void write(int layer, int part, const Places& places, const mx::array& update);
   mx::array read(int layer, int part, const Places& places) const;
-  std::span<const mx::array> arrays(int layer) const { return std::span(arrays_).subspan(layer * parts_.size(), parts_.size()); }
+  std::span<const mx::array> arrays(int layer) const {
+    return std::span(arrays_).subspan(layer * parts_.size(), parts_.size());
+  }
 
   // Of all the layers and parts in turn. The results have buffers of their own.
   std::vector<mx::array> read_all(const Places& places) const;

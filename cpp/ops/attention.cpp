@@ -71,7 +71,8 @@ mx::array BatchAttention::operator()(int layer, const mx::array& queries, const 
     for (const Placement& placement : placements_[slot.group]) {
       std::vector heads{rows_of(q, placement.first_token, placement.tokens)};
       for (const mx::array& x : kv) heads.push_back(rows_of(x, placement.first_token, placement.tokens));
-      const auto ours = backend_.shaders && !masked ? gpu_attend(backend_, placement, slot.layer, heads, pattern) : std::nullopt;
+      const auto ours =
+          backend_.shaders && !masked ? gpu_attend(backend_, placement, slot.layer, heads, pattern) : std::nullopt;
       parts.push_back(ours ? *ours : attend_plainly(backend_, placement, slot.layer, heads, pattern, selection));
     }
     return mx::concatenate(std::move(parts), 0);

@@ -66,12 +66,12 @@ Selection BatchAttention::select(int layer, const mx::array& q, const mx::array&
                                 });
   for (size_t i = 0; i < segments_.size(); ++i) {
     if (segments_[i].end() <= count) continue;
-    selection.masks[i] =
-        run_on_cpu("Select", {q, weights, selection.stored[0]}, {{segments_[i].count, segments_[i].end()}}, mx::bool_,
-                   [=, context = backend_.host, plan = plan_, heads = weights.shape(1)](const Buffers& buffers) {
-                     cpu::select_positions(context, {pages, pages.sequences[i], heads, buffers.in(0), buffers.in(1),
-                                                     count, buffers.out<uint8_t>()});
-                   })[0];
+    selection.masks[i] = run_on_cpu(
+        "Select", {q, weights, selection.stored[0]}, {{segments_[i].count, segments_[i].end()}}, mx::bool_,
+        [=, context = backend_.host, plan = plan_, heads = weights.shape(1)](const Buffers& buffers) {
+          cpu::select_positions(
+              context, {pages, pages.sequences[i], heads, buffers.in(0), buffers.in(1), count, buffers.out<uint8_t>()});
+        })[0];
   }
   return selection;
 }

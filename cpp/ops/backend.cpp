@@ -19,6 +19,8 @@ namespace {
 constexpr double kUsableMemory = 0.9;
 // In a small container, Node and a tokenizer need more than a tenth.
 constexpr size_t kHostBytes = 200 << 20;
+// For what NVIDIA's libraries take themselves.
+constexpr size_t kCardMargin = 512 << 20;
 
 bool has_gpu() { return mx::is_available(mx::Device::gpu); }
 
@@ -71,9 +73,10 @@ Backend Backend::choose(DeviceChoice choice, int threads) {
   const std::string wanted = variable ? variable : "";
   const bool gpu = choice != DeviceChoice::cpu && has_gpu();
   const std::string shaders = has_gpu() ? gpu::device_runtime().name : "";
-  Backend backend{gpu ? mx::Device::gpu : mx::Device::cpu,
-                  {choose_kernels(wanted, shaders), threads > 0 ? threads : std::min(machine_cores(), cpu::kMaxThreads)},
-                  gpu || wanted == "mlx"};
+  Backend backend{
+      gpu ? mx::Device::gpu : mx::Device::cpu,
+      {choose_kernels(wanted, shaders), threads > 0 ? threads : std::min(machine_cores(), cpu::kMaxThreads)},
+      gpu || wanted == "mlx"};
   // On Metal ours have yet to be timed against MLX's own, so they are used only if asked for.
   if (gpu && (wanted == shaders || (shaders == "cuda" && wanted != "mlx"))) backend.shaders = &gpu::device_runtime();
   return backend;
@@ -104,7 +107,11 @@ size_t Backend::usable_bytes() const {
 
 size_t Backend::free_bytes() const {
   const size_t usable = usable_bytes();
-  return usable - std::min(usable, Block::total_bytes() + mx::get_active_memory());
+  const size_t ours = usable - std::min(usable, Block::total_bytes() + mx::get_active_memory());
+  if (device_name() != "cuda") return ours;
+  // Other processes may hold much of a card, and nothing swaps it out.
+  const size_t left = std::get<size_t>(mx::device_info(device).at("free_memory")) + mx::get_cache_memory();
+  return std::min(ours, left - std::min(left, kCardMargin));
 }
 
 void Backend::require_memory(size_t bytes, const std::string& what, const std::string& advice) const {
@@ -128,7 +135,9 @@ void Backend::end_layer(const mx::array& x) const {
 void start_runtime() {
   if (mx::cu::is_available()) configure_cuda();
   // By default MLX keeps freed GPU buffers until memory is full.
-  mx::set_cache_limit(has_gpu() ? size_t(1) << 30 : size_t(32) << 20);
+  // A prompt expands each matrix for cuBLAS, so a large card keeps more of them.
+  const size_t share = has_gpu() && mx::cu::is_available() ? Backend{mx::Device::gpu, {}, true}.memory_bytes() / 32 : 0;
+  mx::set_cache_limit(has_gpu() ? std::max(size_t(1) << 30, share) : size_t(32) << 20);
 }
 
 void stop_runtime() {

@@ -5,8 +5,8 @@
 namespace mi::ops {
 namespace {
 
-// Two prompts, of which one follows five pages of zeros so that it has to be split; a token of each; and then steps with
-// few heads and with many.
+// Two prompts, of which one follows five pages of zeros so that it has to be split; a token of each; and then steps
+// with few heads and with many.
 std::vector<mx::array> try_attention(Samples& samples, KvShape shape, int share, const Pattern& like) {
   const Backend& backend = samples.backend;
   shape.layers = 1;
@@ -38,7 +38,8 @@ std::vector<mx::array> try_attention(Samples& samples, KvShape shape, int share,
 
 gpu::Attention describe(const Placement& placement, int layer, const mx::array& q, const Pattern& pattern) {
   const KvShape& shape = placement.shape();
-  gpu::Attention attention{shape, q.dtype(), dtype_of(shape.real), {}, int(placement.segments.size()), placement.tokens, 0, 0};
+  gpu::Attention attention{shape, q.dtype(), dtype_of(shape.real), {}, int(placement.segments.size()), placement.tokens,
+                           0,     0};
   for (const Segment& segment : placement.segments) {
     attention.most_tokens = std::max(attention.most_tokens, segment.count);
     attention.most_seen = std::max(attention.most_seen, segment.end() - shape.oldest_seen(segment.end() - 1));
@@ -74,8 +75,9 @@ std::optional<mx::array> gpu_attend(const Backend& backend, const Placement& pla
     // A code may fall on the other side of a tie.
     const bool coarse = attention.shape.bits || attention.real == mx::bfloat16;
     const mx::Dtype coarsest = coarse ? mx::bfloat16 : attention.real == mx::float32 ? attention.held : attention.real;
-    return fault_of(backend, attention.real, coarsest,
-                    [&](Samples& samples) { return try_attention(samples, attention.shape, attention.share(), pattern); });
+    return fault_of(backend, attention.real, coarsest, [&](Samples& samples) {
+      return try_attention(samples, attention.shape, attention.share(), pattern);
+    });
   };
   if (!backend.shaders->trusts({attention.kernel()}, fault)) return std::nullopt;
 

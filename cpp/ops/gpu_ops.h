@@ -1,7 +1,7 @@
 #pragma once
 
-// The ops on our GPU kernels, for a backend that has them. Each gives nothing if no kernel suits, or if the one that does
-// has failed its trial.
+// The ops on our GPU kernels, for a backend that has them. Each gives nothing if no kernel suits, or if the one that
+// does has failed its trial.
 
 #include "cpu/sampling.h"
 #include "ops/attention.h"
@@ -10,7 +10,9 @@
 namespace mi::ops {
 
 // A sequence that left float16's range has wider activations than its weights.
-inline bool has_type(const std::optional<mx::array>& array, const mx::array& x) { return !array || array->dtype() == x.dtype(); }
+inline bool has_type(const std::optional<mx::array>& array, const mx::array& x) {
+  return !array || array->dtype() == x.dtype();
+}
 
 // One launch for up to three layers of one format, which have no addends. The rest is as in ops/linear.h.
 std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const mx::array& x, const Norm* norm,
@@ -28,8 +30,8 @@ std::optional<mx::array> gpu_look_up(const Backend& backend, Format format, mx::
                                      std::span<const mx::array> matrix, int width, const mx::array& ids);
 
 std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, const mx::array& logits,
-                                 const Router& router, const Experts& experts,
-                                 const std::optional<mx::array>& residual, const Norm* norm);
+                                 const Router& router, const Experts& experts, const std::optional<mx::array>& residual,
+                                 const Norm* norm);
 
 std::optional<mx::array> gpu_sample(const Backend& backend, const mx::array& logits, const cpu::Sampling& sampling,
                                     float uniform);

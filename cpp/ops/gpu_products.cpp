@@ -12,7 +12,8 @@ int small_depth(const Matrix& matrix, int least) { return least + matrix.inputs(
 std::optional<gpu::ProductKernel> kernel_for(const Backend& backend, const Matrix& matrix, const mx::array& x,
                                              bool of_experts = false) {
   if (x.ndim() != 2 || matrix.dtype() != x.dtype()) return std::nullopt;
-  return gpu::product_kernel(*backend.shaders, matrix.plain_format(), x.dtype(), matrix.inputs(), x.shape(0), of_experts);
+  return gpu::product_kernel(*backend.shaders, matrix.plain_format(), x.dtype(), matrix.inputs(), x.shape(0),
+                             of_experts);
 }
 
 bool takes_norm(const gpu::ProductKernel& kernel, const mx::array& x, const Norm& norm) {
@@ -26,8 +27,8 @@ std::vector<mx::array> try_products(Samples& samples, const Matrix& like, int to
   const Backend& backend = samples.backend;
   const mx::array x = samples.values({tokens, depth});
   const Norm norm = samples.norm(depth);
-  const std::vector layers{samples.linear(kOutputs, depth, format, true), samples.linear(kOutputs, depth, format, false),
-                           samples.linear(8, depth, format, true)};
+  const std::vector layers{samples.linear(kOutputs, depth, format, true),
+                           samples.linear(kOutputs, depth, format, false), samples.linear(8, depth, format, true)};
   std::vector<mx::array> results = norm_project(backend, x, norm, layers);
   results.push_back(project_through(backend, x, nullptr, {layers[1], layers[0]}, {Curve::silu}));
   results.push_back(project_add(backend, x, layers[0], samples.values({tokens, kOutputs})));
@@ -40,11 +41,18 @@ std::vector<mx::array> try_mixture(Samples& samples, const Experts& like, cpu::R
   const bool grouped = routing.kept_groups < routing.groups;
   routing = {kExperts, 2, routing.sigmoid, routing.renormalise, 1.5f, grouped ? 4 : 1, grouped ? 2 : 1};
   const auto stack = [&](const Stack& other, int outputs, int inputs) {
-    return Stack{samples.matrix(kExperts * round_up(outputs, cpu::kPanel), inputs, other.whole->plain_format()), outputs};
+    return Stack{samples.matrix(kExperts * round_up(outputs, cpu::kPanel), inputs, other.whole->plain_format()),
+                 outputs};
   };
   const auto bias = [&](int outputs) { return samples.values({kExperts, outputs}, 0.3f); };
-  const Experts experts{stack(like.gate, inner, width), stack(like.up, inner, width), stack(like.down, width, inner),
-                        nullptr, {Curve::silu}, bias(inner), bias(inner), bias(width)};
+  const Experts experts{stack(like.gate, inner, width),
+                        stack(like.up, inner, width),
+                        stack(like.down, width, inner),
+                        nullptr,
+                        {Curve::silu},
+                        bias(inner),
+                        bias(inner),
+                        bias(width)};
   const Router router{routing, samples.floats(kExperts), samples.floats(kExperts)};
   const mx::array x = samples.values({tokens, width});
   const Norm norm = samples.norm(width);
@@ -79,28 +87,35 @@ std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const 
 }
 
 std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, const mx::array& logits,
-                                 const Router& router, const Experts& experts,
-                                 const std::optional<mx::array>& residual, const Norm* norm) {
+                                 const Router& router, const Experts& experts, const std::optional<mx::array>& residual,
+                                 const Norm* norm) {
   if (experts.source) return std::nullopt;
-  const auto first = kernel_for(backend, *experts.gate.whole, x, true), second = kernel_for(backend, *experts.down.whole, x, true);
+  const auto first = kernel_for(backend, *experts.gate.whole, x, true),
+             second = kernel_for(backend, *experts.down.whole, x, true);
   if (!first || !second || first->on_tensor_cores != second->on_tensor_cores || !has_type(logits, x) ||
       experts.up.whole->plain_format() != experts.gate.whole->plain_format())
     return std::nullopt;
   if (norm && !takes_norm(*first, x, *norm)) return std::nullopt;
   gpu::Runtime& runtime = *backend.shaders;
   const auto fault = [&] {
-    return fault_of(backend, x.dtype(), x.dtype(),
-                    [&](Samples& samples) { return try_mixture(samples, experts, router.routing, first->least_tokens); });
+    return fault_of(backend, x.dtype(), x.dtype(), [&](Samples& samples) {
+      return try_mixture(samples, experts, router.routing, first->least_tokens);
+    });
   };
   if (!runtime.trusts({gpu::route_kernel(x.dtype()), first->variant, second->variant}, fault)) return std::nullopt;
 
   const auto chosen = gpu::route(runtime, router.routing, logits, router.preferences, router.gains);
   const bool listed = first->on_tensor_cores;
   const mx::array table = listed ? gpu::list_visits(runtime, chosen[0], router.routing.experts) : chosen[0];
-  const auto weights = [](const Stack& stack, const auto& bias) { return gpu::Weights{stack.whole->arrays(), stack.outputs, bias}; };
-  const auto visits = [&](const Stack& stack) { return gpu::Visits{table, x.shape(0), round_up(stack.outputs, cpu::kPanel)}; };
+  const auto weights = [](const Stack& stack, const auto& bias) {
+    return gpu::Weights{stack.whole->arrays(), stack.outputs, bias};
+  };
+  const auto visits = [&](const Stack& stack) {
+    return gpu::Visits{table, x.shape(0), round_up(stack.outputs, cpu::kPanel)};
+  };
 
-  gpu::Product in{x, {weights(experts.gate, experts.gate_bias), weights(experts.up, experts.up_bias)}, experts.activation};
+  gpu::Product in{
+      x, {weights(experts.gate, experts.gate_bias), weights(experts.up, experts.up_bias)}, experts.activation};
   if (norm) in.norm = {norm->gain, norm->eps};
   in.visits.emplace(visits(experts.gate)).fan = router.routing.chosen;
   gpu::Product out{gpu::multiply(runtime, *first, in)[0], {weights(experts.down, experts.down_bias)}};

@@ -17,7 +17,8 @@ std::vector<mx::array> try_norms(Samples& samples) {
 
 std::vector<mx::array> try_activation(Samples& samples) {
   const mx::array x = samples.values({3, 401});
-  return {activate(samples.backend, {Curve::silu}, x, samples.values({3, 401})), activate(samples.backend, {Curve::gelu}, x)};
+  return {activate(samples.backend, {Curve::silu}, x, samples.values({3, 401})),
+          activate(samples.backend, {Curve::gelu}, x)};
 }
 
 }  // namespace

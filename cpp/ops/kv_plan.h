@@ -45,7 +45,8 @@ struct KvPlan {
   bool is_recurrent() const { return !states.empty(); }
   // Whether a sequence can go back to any length.
   bool rewinds_freely() const;
-  // For a plain backend: an arena in which this many pages of a group are free. Paged sequences share one while any lives.
+  // For a plain backend: an arena in which this many pages of a group are free. Paged sequences share one while any
+  // lives.
   std::shared_ptr<Arena> arena_with(int group, int pages) const;
 
   Backend backend;

@@ -13,7 +13,9 @@ using Outputs = std::vector<mx::array>;
 // How many of the first layers one launch can take.
 size_t count_alike(std::span<const Linear> layers) {
   size_t count = 1;
-  while (count < std::min<size_t>(3, layers.size()) && layers[count].weight->plain_format() == layers[0].weight->plain_format()) ++count;
+  while (count < std::min<size_t>(3, layers.size()) &&
+         layers[count].weight->plain_format() == layers[0].weight->plain_format())
+    ++count;
   return count;
 }
 
@@ -83,7 +85,10 @@ Outputs product(const Backend& backend, const mx::array& x, const Norm* norm, co
 }  // namespace
 
 mx::array embed(const Backend& backend, const std::shared_ptr<const Matrix>& table, const mx::array& ids) {
-  if (const auto ours = backend.shaders ? gpu_look_up(backend, table->plain_format(), table->dtype(), table->arrays(), table->inputs(), ids) : std::nullopt) return *ours;
+  if (const auto ours = backend.shaders ? gpu_look_up(backend, table->plain_format(), table->dtype(), table->arrays(),
+                                                      table->inputs(), ids)
+                                        : std::nullopt)
+    return *ours;
   if (backend.plain) return table->look_up(ids);
   const int count = ids.shape(0);
   return run_on_cpu("Embed", {ids}, {{count, table->inputs()}}, mx::float32,
@@ -104,7 +109,9 @@ mx::array take_rows(const Backend& backend, const mx::array& x, std::span<const 
 
 mx::array normalise(const Backend& backend, const mx::array& x, const Norm& norm) {
   // Metal's own is tuned. On CUDA, ours takes less of the host's time.
-  if (const auto ours = backend.shaders && backend.shaders->tensor_cores ? gpu_add_norm(backend, x, norm, {}) : std::nullopt) return *ours;
+  if (const auto ours =
+          backend.shaders && backend.shaders->tensor_cores ? gpu_add_norm(backend, x, norm, {}) : std::nullopt)
+    return *ours;
   if (backend.plain) {
     return norm.shift ? mx::fast::layer_norm(x, norm.gain, norm.shift, norm.eps)
                       : mx::fast::rms_norm(x, norm.gain, norm.eps);

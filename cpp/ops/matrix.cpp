@@ -110,7 +110,8 @@ void Matrix::end_fill() {
   if (!backend_.shaders || backend_.device_name() != "cuda" || arrays_.size() == 1) return;
   // The weights keep their scales alive, so that a launch has fewer inputs for the host to walk.
   const mx::array weights = arrays_[0];
-  arrays_[0] = mx::array(mx::allocator::Data(weights.buffer(), [all = arrays_](mx::allocator::Buffer) {}), weights.shape(), weights.dtype());
+  arrays_[0] = mx::array(mx::allocator::Data(weights.buffer(), [all = arrays_](mx::allocator::Buffer) {}),
+                         weights.shape(), weights.dtype());
 }
 
 mx::array Matrix::multiply(const mx::array& x) const {

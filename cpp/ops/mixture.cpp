@@ -151,7 +151,8 @@ mx::array project_heads(const Backend& backend, const mx::array& x, const Stack&
 
 mx::array mix(const Backend& backend, const mx::array& x, const mx::array& logits, const Router& router,
               const Experts& experts, const std::optional<mx::array>& residual, const Norm* norm) {
-  if (const auto ours = backend.shaders ? gpu_mix(backend, x, logits, router, experts, residual, norm) : std::nullopt) return *ours;
+  if (const auto ours = backend.shaders ? gpu_mix(backend, x, logits, router, experts, residual, norm) : std::nullopt)
+    return *ours;
   if (norm) return mix(backend, normalise(backend, x, *norm), logits, router, experts, residual);
   if (backend.plain) {
     const auto [best, weights] = route(router, mx::astype(logits, mx::float32));

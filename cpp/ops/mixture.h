@@ -41,7 +41,8 @@ struct Experts {
   std::optional<mx::array> gate_bias = std::nullopt, up_bias = std::nullopt, down_bias = std::nullopt;
 };
 
-// residual + the weighted sum of each token's experts, which its row of `logits` chooses. They take norm(x) if there is a norm.
+// residual + the weighted sum of each token's experts, which its row of `logits` chooses. They take norm(x) if there is
+// a norm.
 mx::array mix(const Backend& backend, const mx::array& x, const mx::array& logits, const Router& router,
               const Experts& experts, const std::optional<mx::array>& residual, const Norm* norm = nullptr);
 

@@ -10,7 +10,9 @@ constexpr int kMaxGathered = 1 << 16;
 // Lengths are rounded, since a GPU prepares kernels for each new shape.
 constexpr int kLengthStep = 64;
 
-mx::array array_of_ints(const std::vector<int>& values) { return mx::array(values.begin(), {int(values.size())}, mx::int32); }
+mx::array array_of_ints(const std::vector<int>& values) {
+  return mx::array(values.begin(), {int(values.size())}, mx::int32);
+}
 
 }  // namespace
 
@@ -27,7 +29,8 @@ std::vector<Placement> Placement::of(std::span<const Segment> segments, int grou
 }
 
 void Placement::append(int segment, int from, int to, Places& places) const {
-  run(segment).each(from, to, [&](const Slab& slab, int at, int, int count) { places.append(slab.start() + at, count); });
+  run(segment).each(from, to,
+                    [&](const Slab& slab, int at, int, int count) { places.append(slab.start() + at, count); });
 }
 
 const Places& Placement::fresh() const {

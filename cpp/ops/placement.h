@@ -16,8 +16,8 @@ struct Segment {
   int end() const { return position + count; }
 };
 
-// Where some consecutive segments have their positions in one arena. It serves all of a group's layers for one step, and
-// works out each answer once.
+// Where some consecutive segments have their positions in one arena. It serves all of a group's layers for one step,
+// and works out each answer once.
 class Placement {
  public:
   // Segments of one token each, whose positions are padded to one length so that they can attend together.

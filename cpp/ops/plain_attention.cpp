@@ -7,6 +7,8 @@ namespace {
 
 // A token and its draft. For several queries CUDA makes a plan for each length of the cache, which takes far longer.
 constexpr int kFewQueries = 17;
+// With fewer, version 0.32.5 asks CUDA for a block that is too deep when it rotates a large batch.
+constexpr int kLeastBatchedPairs = 16;
 
 struct Operands {
   mx::array queries, keys, values;
@@ -49,15 +51,18 @@ mx::array attend_alone(const Backend& backend, const Segment& segment, const KvS
   }
   if (cap) return operands.attend_capped(backend, cap, *mask);
   const bool causal = count > 1 && !mask;
-  return causal && count <= kFewQueries && backend.device_name() == "cuda" ? operands.attend_one_by_one()
-                                                                           : operands.attend(causal ? "causal" : "", mask);
+  return causal && count <= kFewQueries && backend.device_name() == "cuda"
+             ? operands.attend_one_by_one()
+             : operands.attend(causal ? "causal" : "", mask);
 }
 
 // From one sequence of all their tokens or positions to a batch, and back.
 mx::array attend_together(const Backend& backend, const Placement::Bunch& bunch, Operands operands, float cap) {
   for (mx::array* x : {&operands.queries, &operands.keys, &operands.values})
     *x = mx::swapaxes(mx::reshape(*x, {x->shape(1), bunch.count, -1, x->shape(3)}), 0, 1);
-  return mx::swapaxes(cap ? operands.attend_capped(backend, cap, mx::expand_dims(*bunch.mask, 1)) : operands.attend("", bunch.mask), 0, 2);
+  return mx::swapaxes(
+      cap ? operands.attend_capped(backend, cap, mx::expand_dims(*bunch.mask, 1)) : operands.attend("", bunch.mask), 0,
+      2);
 }
 
 }  // namespace
@@ -69,8 +74,13 @@ mx::array distances_from(const Segment& segment, int oldest) {
 mx::array prepare_heads(const Placement& placement, const mx::array& x, const Norm* norm, const Rope* rope) {
   const mx::array heads = split_heads(x, placement.shape().dim, norm);
   if (!rope) return heads;
-  return placement.segments.size() == 1 ? rope->rotate(heads, placement.segments[0].position)
-                                        : rope->rotate(heads, placement.positions());
+  if (placement.segments.size() > 1 && rope->pairs() >= kLeastBatchedPairs)
+    return rope->rotate(heads, placement.positions());
+  std::vector<mx::array> parts;
+  for (int token = 0; const Segment& segment : placement.segments)
+    parts.push_back(rope->rotate(positions_of(heads, std::exchange(token, token + segment.count), segment.count),
+                                 segment.position));
+  return mx::concatenate(std::move(parts), 2);
 }
 
 void store_plainly(const Placement& placement, int layer, const mx::array& keys, const mx::array& values) {

@@ -33,7 +33,8 @@ mx::array Rope::rotate(const mx::array& heads, int position) const {
 
 mx::array Rope::rotate(const mx::array& heads, const mx::array& positions) const {
   const mx::array batch = mx::swapaxes(heads, 0, 2);
-  return mx::swapaxes(amplify(mx::fast::rope(batch, 2 * pairs(), interleaved, std::nullopt, 1, positions, periods)), 0, 2);
+  return mx::swapaxes(amplify(mx::fast::rope(batch, 2 * pairs(), interleaved, std::nullopt, 1, positions, periods)), 0,
+                      2);
 }
 
 mx::array Rope::amplify(const mx::array& rotated) const {

@@ -8,7 +8,9 @@ namespace mi::ops {
 namespace {
 
 // Of the largest result: a few roundings, or in float32 the order of a long sum.
-float allowed_error(mx::Dtype real) { return real == mx::bfloat16 ? 0x1p-6f : real == mx::float16 ? 0x1p-9f : 0x1p-14f; }
+float allowed_error(mx::Dtype real) {
+  return real == mx::bfloat16 ? 0x1p-6f : real == mx::float16 ? 0x1p-9f : 0x1p-14f;
+}
 
 std::vector<std::vector<float>> play(const Backend& backend, mx::Dtype real, const Scene& scene) {
   const mx::StreamContext on_device(backend.device);

@@ -35,8 +35,8 @@ class Samples {
 
 using Scene = std::function<std::vector<mx::array>(Samples&)>;
 
-// Plays the scene with the backend's kernels in `real`, and with stock MLX on the CPU in float32. Says what is wrong, or
-// else nothing. `coarsest` is the narrowest type that the scene rounds to.
+// Plays the scene with the backend's kernels in `real`, and with stock MLX on the CPU in float32. Says what is wrong,
+// or else nothing. `coarsest` is the narrowest type that the scene rounds to.
 std::string fault_of(const Backend& backend, mx::Dtype real, mx::Dtype coarsest, const Scene& scene);
 
 }  // namespace mi::ops

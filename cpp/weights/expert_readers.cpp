@@ -6,7 +6,7 @@ namespace mi::weights {
 namespace {
 
 // They mostly wait, and a disk needs several requests at once to reach its speed.
-constexpr size_t kThreads = 8;
+constexpr size_t kThreads = 4;
 constexpr size_t kJobBytes = 1 << 20;
 
 }  // namespace

@@ -2,11 +2,12 @@ import { mkdtemp, open, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { InferenceError, messageOf } from "../errors.js";
+import { findProgram } from "../find-program.js";
 import { decodeWithFfmpeg } from "./ffmpeg.js";
 import { AudioFile, type Origin, openFile } from "./file.js";
 import { decodeWav } from "./formats/wav.js";
 import { type Decoded, SAMPLE_RATE } from "./pcm.js";
-import { findProgram, runProgram } from "./program.js";
+import { runProgram } from "./program.js";
 
 const COPY_BYTES = 1024 * 1024;
 const INSTALL = "Install ffmpeg (apt install ffmpeg, or brew install ffmpeg) and have it on PATH";

@@ -1,22 +1,9 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { access, constants } from "node:fs/promises";
 import type { Socket } from "node:net";
-import { delimiter, isAbsolute, join } from "node:path";
 import { onAbort } from "../abort.js";
 import { InferenceError, messageOf } from "../errors.js";
 
 const MAX_LINE = 1_000;
-
-/** The program's path, if it is on PATH. The working folder is never searched. */
-export async function findProgram(name: string): Promise<string | undefined> {
-  for (const folder of (process.env.PATH ?? "").split(delimiter).filter((entry) => isAbsolute(entry))) {
-    try {
-      await access(join(folder, name), constants.X_OK);
-      return join(folder, name);
-    } catch {}
-  }
-  return undefined;
-}
 
 export interface Run {
   signal: AbortSignal;

@@ -1,13 +1,8 @@
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
 import type { LoadSpec, WeightsSpec } from "../addon.js";
+import { ownCacheFolder } from "../own-cache.js";
 import type { checkLoadOptions, checkModelOptions } from "./load-options.js";
 
 const DEFAULT_DISK_BYTES = 10e9;
-
-function defaultExpertDir(): string {
-  return resolve(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "mlx-inference/experts");
-}
 
 export function weightsSpec(folder: string, options: ReturnType<typeof checkLoadOptions>): WeightsSpec {
   const { device = "auto", threads = 0, memoryLimit = 0 } = options;
@@ -31,7 +26,7 @@ export function loadSpec(weights: WeightsSpec, options: ReturnType<typeof checkM
     prefixDiskBytes: maxDiskBytes,
     expertBytes: experts?.cacheBytes ?? 0,
     pinnedExperts: experts?.pin ?? [],
-    expertDir: experts ? (experts.dir ?? defaultExpertDir()) : "",
+    expertDir: experts ? (experts.dir ?? ownCacheFolder("experts")) : "",
     release: require("../../package.json").version,
   };
 }

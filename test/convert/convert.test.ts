@@ -197,7 +197,7 @@ describe("nothing is left", () => {
 
   test("by a killed one, once it is run again", async () => {
     const parent = newFolder();
-    mkdirSync(join(parent, ".out.converting/draft"), { recursive: true });
+    mkdirSync(join(parent, ".out.building/draft"), { recursive: true });
     await convert(checkpoint("llama-f16"), join(parent, "out"), { quantize: 4 });
     expect(readdirSync(parent)).toEqual(["out"]);
   });

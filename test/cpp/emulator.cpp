@@ -23,9 +23,10 @@ Entry build(const std::string& text) {
   fs::create_directories(".cache/emulated");
   if (!fs::exists(path + ".so")) {
     std::ofstream(path + ".cpp") << text;
-    const std::string command = join("c++ -std=c++17 -O1 -w -fno-strict-aliasing -fsanitize=alignment,shift,bounds "
-                                     "-fsanitize-undefined-trap-on-error -shared -fPIC -o ",
-                                     path, ".so ", path, ".cpp 2> ", path, ".log");
+    const std::string command = join(
+        "c++ -std=c++17 -O1 -w -fno-strict-aliasing -fsanitize=alignment,shift,bounds "
+        "-fsanitize-undefined-trap-on-error -shared -fPIC -o ",
+        path, ".so ", path, ".cpp 2> ", path, ".log");
     if (std::system(command.c_str())) throw std::runtime_error(join("it does not compile; see ", path, ".log"));
   }
   return reinterpret_cast<Entry>(dlsym(dlopen((path + ".so").c_str(), RTLD_NOW), "emulate"));
@@ -34,7 +35,11 @@ Entry build(const std::string& text) {
 class Emulated : public mx::Primitive {
  public:
   Emulated(Entry entry, const gpu::Runtime::Launch& launch)
-      : mx::Primitive(mx::default_stream(mx::Device::cpu)), entry_(entry), grid_(launch.grid), shared_floats_(launch.variant.shared_floats), arguments_(launch.arguments) {
+      : mx::Primitive(mx::default_stream(mx::Device::cpu)),
+        entry_(entry),
+        grid_(launch.grid),
+        shared_floats_(launch.variant.shared_floats),
+        arguments_(launch.arguments) {
     for (const gpu::Operand input : launch.inputs) present_.push_back(input);
     for (const mx::Shape& shape : launch.shapes) present_.push_back(!shape.empty());
   }
@@ -51,8 +56,9 @@ class Emulated : public mx::Primitive {
       CHECK(array.flags().row_contiguous);
       places.emplace_back(array.data<uint8_t>(), array.nbytes());
     }
-    mx::cpu::get_command_encoder(stream()).dispatch([entry = entry_, grid = grid_, floats = shared_floats_, arrays, places,
-                                                     words = arguments_, present = present_, first_output = inputs.size()] {
+    mx::cpu::get_command_encoder(stream()).dispatch([entry = entry_, grid = grid_, floats = shared_floats_, arrays,
+                                                     places, words = arguments_, present = present_,
+                                                     first_output = inputs.size()] {
       // The kernel gets aligned copies, between margins of NaNs that it must leave alone. So are its outputs at first.
       constexpr size_t kMargin = 256;
       std::map<uint8_t*, Block> copies;
@@ -93,7 +99,8 @@ std::string Emulator::read(const std::string& file) const {
 Emulator::Kernel Emulator::compile(const gpu::Variant& variant, const std::string& entry, const std::string& text) {
   const gpu::Source& source = *variant.source;
   std::string operands;
-  for (size_t i = 0; i < source.inputs.size() + source.outputs.size(); ++i) operands += join(", Operand{arrays[", i, "]}");
+  for (size_t i = 0; i < source.inputs.size() + source.outputs.size(); ++i)
+    operands += join(", Operand{arrays[", i, "]}");
   const Entry built = build(join(text, "extern \"C\" void emulate(const ", source.arguments,
                                  "* a, const int* grid, int floats, void** arrays) {\n"
                                  "each_thread<Place>(grid, floats, [&](Place place, float* shared) { ",

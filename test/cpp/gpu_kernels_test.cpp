@@ -69,42 +69,49 @@ const std::vector<Weights> kWeights{{{4, 64}, mx::bfloat16},
                                     {cpu::format_of(Coding::nvfp4), mx::float16},
                                     {cpu::format_of(Coding::mxfp8), mx::bfloat16}};
 
-const bool products = add_tests("gpu kernels: products match their twins", kWeights, label_of, [](const Weights& w) {
+const bool products = add_tests("gpu-kernels: products match their twins", kWeights, label_of, [](const Weights& w) {
   const int unit = w.format.bits ? std::max(32, w.format.group) : 8;
   const bool tiles = kernels().shaders->tensor_cores && w.real != mx::float32;
-  for (const auto& [tokens, depth] : {std::pair{1, unit}, {1, 4224}, {3, 5 * unit}, {8, 2176}, {19, 3 * unit}, {61, 1152}}) {
+  for (const auto& [tokens, depth] :
+       {std::pair{1, unit}, {1, 4224}, {3, 5 * unit}, {8, 2176}, {19, 3 * unit}, {61, 1152}}) {
     if (tokens > 8 && (!tiles || depth * w.format.bits % 128)) continue;
-    const size_t launches = launches_of(w.real, join(tokens, " by ", depth), [&, rows = tokens, inputs = depth](Samples& s) {
-      const mx::array x = s.values({rows, inputs});
-      const ops::Norm norm = s.norm(inputs);
-      const std::vector layers{s.linear(35, inputs, w.format, false), s.linear(3, inputs, w.format, true),
-                               s.linear(35, inputs, w.format, true)};
-      Arrays results = ops::norm_project(s.backend, x, norm, layers);
-      results.push_back(ops::project_through(s.backend, x, &norm, {layers[0], layers[2]}, {Curve::gelu_tanh}));
-      results.push_back(ops::project_add(s.backend, x, layers[2], s.values({rows, 35})));
-      results.push_back(ops::embed(s.backend, layers[0].weight, mx::array({34u, 0u})));
-      return results;
-    });
+    const size_t launches =
+        launches_of(w.real, join(tokens, " by ", depth), [&, rows = tokens, inputs = depth](Samples& s) {
+          const mx::array x = s.values({rows, inputs});
+          const ops::Norm norm = s.norm(inputs);
+          const std::vector layers{s.linear(35, inputs, w.format, false), s.linear(3, inputs, w.format, true),
+                                   s.linear(35, inputs, w.format, true)};
+          Arrays results = ops::norm_project(s.backend, x, norm, layers);
+          results.push_back(ops::project_through(s.backend, x, &norm, {layers[0], layers[2]}, {Curve::gelu_tanh}));
+          results.push_back(ops::project_add(s.backend, x, layers[2], s.values({rows, 35})));
+          results.push_back(ops::embed(s.backend, layers[0].weight, mx::array({34u, 0u})));
+          return results;
+        });
     // Only the kernel for a few rows takes the norm too.
     CHECK(launches == 4 || (tokens > 1 && launches == 6), launches);
   }
 });
 
-TEST("gpu kernels: every curve, an adapter's addend, a layer norm and mixed widths") {
+TEST("gpu-kernels: every curve, an adapter's addend, a layer norm and mixed widths") {
   for (const mx::Dtype real : {mx::float32, mx::bfloat16}) {
     check_scene(real, real, "", [](Samples& s) {
       const mx::array x = s.values({2, 128}, 2);
       const Format format{4, 128};
       const ops::Linear gate = s.linear(20, 128, format, true), up = s.linear(20, 128, format, true);
       Arrays results;
-      for (const ops::Activation activation : {ops::Activation{Curve::silu}, {Curve::sigmoid}, {Curve::gelu},
-                                               {Curve::soft_cap, 1.5f}, {Curve::clamped_silu, 1, 1.702f}}) {
+      for (const ops::Activation activation : {ops::Activation{Curve::silu},
+                                               {Curve::sigmoid},
+                                               {Curve::gelu},
+                                               {Curve::soft_cap, 1.5f},
+                                               {Curve::clamped_silu, 1, 1.702f}}) {
         results.push_back(ops::project_through(s.backend, x, nullptr, {gate, up}, activation));
         results.push_back(ops::project_through(s.backend, x, nullptr, {gate}, activation));
       }
       const ops::Norm shifted{s.values({128}), 0.01f, s.values({128})}, norm = s.norm(128);
-      results.push_back(ops::project_through(s.backend, x, &shifted, {gate, {up.weight, {}, s.values({2, 20})}}, {Curve::silu}));
-      for (const mx::array& y : ops::norm_project(s.backend, x, norm, {gate, s.linear(9, 128, {}, false), up, gate, up, gate}))
+      results.push_back(
+          ops::project_through(s.backend, x, &shifted, {gate, {up.weight, {}, s.values({2, 20})}}, {Curve::silu}));
+      for (const mx::array& y :
+           ops::norm_project(s.backend, x, norm, {gate, s.linear(9, 128, {}, false), up, gate, up, gate}))
         results.push_back(y);
       results.push_back(ops::add_normalised(s.backend, x, norm, s.values({2, 128})));
       results.push_back(ops::take_rows(s.backend, x, std::vector<uint32_t>{1, 1, 0}));
@@ -126,7 +133,7 @@ const std::vector<Mixture> kMixtures{{"softmax", {{4, 64}, mx::bfloat16}, {37, 3
                                      {"float32", {{4, 128}, mx::float32}, {70, 33}, 128}};
 
 const bool mixtures = add_tests(
-    "gpu kernels: mixtures match their twins", kMixtures, [](const Mixture& m) { return m.name; },
+    "gpu-kernels: mixtures match their twins", kMixtures, [](const Mixture& m) { return m.name; },
     [](const Mixture& m) {
       const bool tiles = kernels().shaders->tensor_cores && m.weights.real != mx::float32;
       for (const int tokens : {1, 3, 21, 130}) {
@@ -136,7 +143,8 @@ const bool mixtures = add_tests(
           const auto stack = [&](int outputs, int inputs) {
             return ops::Stack{s.matrix(count * round_up(outputs, 32), inputs, m.weights.format), outputs};
           };
-          ops::Experts experts{stack(m.inner, width), stack(m.inner, width), stack(width, m.inner), nullptr, {Curve::silu}};
+          ops::Experts experts{
+              stack(m.inner, width), stack(m.inner, width), stack(width, m.inner), nullptr, {Curve::silu}};
           ops::Router router{m.routing};
           if (m.routing.sigmoid) {
             router = {m.routing, s.floats(count), s.floats(count)};
@@ -145,13 +153,14 @@ const bool mixtures = add_tests(
             experts.down_bias = s.values({count, width});
           }
           const mx::array x = s.values({tokens, width});
-          return Arrays{ops::mix(s.backend, x, s.distinct(tokens, count), router, experts, tokens == 3 ? std::nullopt : std::optional(x))};
+          return Arrays{ops::mix(s.backend, x, s.distinct(tokens, count), router, experts,
+                                 tokens == 3 ? std::nullopt : std::optional(x))};
         });
         CHECK(launches == (tokens > 4 ? 5 : 3), launches);
       }
     });
 
-TEST("gpu kernels: logits that are not finite choose experts that exist") {
+TEST("gpu-kernels: logits that are not finite choose experts that exist") {
   ops::Backend backend = kernels();
   backend.dtype = mx::bfloat16;
   backend.activate();
@@ -160,7 +169,8 @@ TEST("gpu kernels: logits that are not finite choose experts that exist") {
   for (const int tokens : {2, 6}) {
     const mx::array x = s.values({tokens, 64}), logits = s.distinct(tokens, 5);
     const auto last_row = [&](const mx::array& own) {
-      return floats_of(ops::rows_of(ops::mix(backend, x, own, {{5, 2}}, {stack, stack, stack, nullptr, {Curve::silu}}, x), tokens - 1, 1));
+      return floats_of(ops::rows_of(
+          ops::mix(backend, x, own, {{5, 2}}, {stack, stack, stack, nullptr, {Curve::silu}}, x), tokens - 1, 1));
     };
     const mx::array is_last = mx::expand_dims(mx::arange(tokens) == mx::array(tokens - 1), 1);
     for (const float value : {NAN, INFINITY, -INFINITY})
@@ -177,25 +187,24 @@ struct Heads {
   const char* layout = "paged";
 };
 
-const std::vector<Heads> kHeads{{"usual", mx::bfloat16, "", 8, 2, 128},
-                                {"odd share", mx::float16, "", 7, 1, 64, 0, true},
-                                {"window", mx::float16, "", 3, 1, 96, 37, true},
-                                {"wide", mx::float16, "", 2, 1, 256, 0, false, "contiguous"},
-                                {"latent", mx::bfloat16, "", 2, 1, 576},
-                                {"narrow", mx::float32, "f32", 4, 2, 24, 140, true},
-                                {"other type", mx::bfloat16, "f16", 2, 2, 80},
-                                {"int8", mx::float16, "int8", 4, 1, 128},
-                                {"int4", mx::float32, "int4", 2, 2, 64, 50},
-                                {"turbo", mx::float32, "turbo", 2, 1, 96, 0, true}};
+const std::vector<Heads> kHeads{
+    {"usual", mx::bfloat16, "", 8, 2, 128},          {"odd share", mx::float16, "", 7, 1, 64, 0, true},
+    {"window", mx::float16, "", 3, 1, 96, 37, true}, {"wide", mx::float16, "", 2, 1, 256, 0, false, "contiguous"},
+    {"latent", mx::bfloat16, "", 2, 1, 576},         {"narrow", mx::float32, "f32", 4, 2, 24, 140, true},
+    {"other type", mx::bfloat16, "f16", 2, 2, 80},   {"int8", mx::float16, "int8", 4, 1, 128},
+    {"int4", mx::float32, "int4", 2, 2, 64, 50},     {"turbo", mx::float32, "turbo", 2, 1, 96, 0, true}};
 
 const bool attention = add_tests(
-    "gpu kernels: ragged attention matches its twin", kHeads, [](const Heads& heads) { return heads.name; },
+    "gpu-kernels: ragged attention matches its twin", kHeads, [](const Heads& heads) { return heads.name; },
     [](const Heads& h) {
-      ops::KvShape shape = cache::plan_cache(twin(), {{{.layers = 1, .heads = h.keys, .dim = h.dim, .window = h.window}}}, {h.encoding}).groups[0];
+      ops::KvShape shape =
+          cache::plan_cache(twin(), {{{.layers = 1, .heads = h.keys, .dim = h.dim, .window = h.window}}}, {h.encoding})
+              .groups[0];
       if (shape.bits || !*h.encoding) shape.real = *ops::real_of(h.real);
       check_scene(h.real, shape.bits ? mx::bfloat16 : h.real, "", [&](Samples& s) {
         const auto layout = h.layout == std::string("paged") ? ops::KvLayout::paged : ops::KvLayout::contiguous;
-        const auto plan = std::make_shared<ops::KvPlan>(s.backend, ops::CacheShape{{shape}}, layout, ops::Budget::open(s.backend));
+        const auto plan =
+            std::make_shared<ops::KvPlan>(s.backend, ops::CacheShape{{shape}}, layout, ops::Budget::open(s.backend));
         std::vector<float> frequencies(h.extras ? h.dim / 4 : h.dim / 2);
         for (size_t i = 0; i < frequencies.size(); ++i) frequencies[i] = std::pow(0.8f, float(i + 4));
         const ops::Rope rope(frequencies, 1.1f, h.extras);
@@ -208,7 +217,8 @@ const bool attention = add_tests(
         std::vector lengths{0, 0, 630};
         stores[2].reserve({0, 630, 0});
         Arrays results;
-        for (const auto& counts : {std::vector{1, 127, 0}, {126, 1, 1}, {3, 1, 17}, {131, 2, 0}, {1, 1, 1}, {0, 0, 1}, {1, 0, 0}}) {
+        for (const auto& counts :
+             {std::vector{1, 127, 0}, {126, 1, 1}, {3, 1, 17}, {131, 2, 0}, {1, 1, 1}, {0, 0, 1}, {1, 0, 0}}) {
           std::vector<ops::Segment> segments;
           for (size_t i = 0; i < 3; lengths[i] += counts[i], ++i) {
             if (counts[i]) stores[i].reserve({lengths[i], lengths[i] + counts[i], 0});
@@ -226,14 +236,21 @@ const bool attention = add_tests(
       });
     });
 
-TEST("gpu kernels: sampling draws its twin's tokens") {
+TEST("gpu-kernels: sampling draws its twin's tokens") {
   for (const int vocab : {1, 31, 513, 9001}) {
     check_scene(mx::float32, mx::float32, join(vocab), [&](Samples& s) {
       const mx::array ids = mx::arange(vocab), logits = s.values({1, vocab}, 4);
       const mx::array few = mx::where(ids % 97 == mx::array(0), logits, mx::array(-INFINITY));
       Arrays tokens;
       for (const mx::array& row : {logits, few, mx::round(logits)}) {
-        for (const ops::Sampling sampling : {ops::Sampling{}, {0.2f}, {1, 1}, {2, 40}, {1, 20000}, {3, 0, 0.6f}, {1, 0, 1e-9f}, {1, 300, 0.95f, 0.1f}}) {
+        for (const ops::Sampling sampling : {ops::Sampling{},
+                                             {0.2f},
+                                             {1, 1},
+                                             {2, 40},
+                                             {1, 20000},
+                                             {3, 0, 0.6f},
+                                             {1, 0, 1e-9f},
+                                             {1, 300, 0.95f, 0.1f}}) {
           for (const float uniform : {0.0f, 0.37f}) tokens.push_back(ops::sample(s.backend, row, sampling, uniform));
         }
       }
@@ -247,7 +264,7 @@ TEST("gpu kernels: sampling draws its twin's tokens") {
   }
 }
 
-TEST("gpu kernels: one that is wrong, or does not compile, gives way to its twin with one warning") {
+TEST("gpu-kernels: one that is wrong, or does not compile, gives way to its twin with one warning") {
   gpu::take_warning();
   for (const std::string damage : {"value *= 2 * shrink;", "no such statement"}) {
     Emulator emulator(false, [&](std::string text) {

@@ -52,7 +52,7 @@ double allowed_error(const ops::Backend& backend, const fs::path& folder) {
   const bool int8 = backend.plain ? contains(mi::Folder(folder).read_text("config.json"), "trellis")
                                   : config.has("quantization") || config.has("quantization_config");
   // A GPU rounds at some five times as many places.
-  if (backend.is_gpu()) return 8 * std::sqrt(5.0) * (bfloat16 ? 0x1p-9 : 0x1p-12);
+  if (backend.is_gpu() && !int8) return 8 * std::sqrt(5.0) * (bfloat16 ? 0x1p-9 : 0x1p-12);
   return 8 * (int8 ? 0.006 : 0x1p-12);
 }
 

@@ -4,8 +4,8 @@ import { access, constants, stat, statfs } from "node:fs/promises";
 import { cpus, release } from "node:os";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
-import { findProgram } from "../../audio/program.js";
 import { messageOf } from "../../errors.js";
+import { findProgram } from "../../find-program.js";
 import { cacheDirOf } from "../../hub/settings.js";
 import { type HubOptions, InferenceError, type SystemInfo, systemInfo } from "../../index.js";
 import { onDisk, packageRoot } from "../../package-files.js";
@@ -79,7 +79,8 @@ async function ffmpeg(signal: AbortSignal | undefined): Promise<Finding> {
 
 function remedyFor({ kernels }: SystemInfo, device: "cpu" | "gpu"): string {
   const other = kernels === "portable" ? "mlx" : "portable";
-  const way = device === "gpu" ? 'use device: "cpu" (--device cpu)' : `try MLX_INFERENCE_KERNELS=${other}`;
+  const onGpu = `${kernels === "mlx" ? "" : "try MLX_INFERENCE_KERNELS=mlx, or "}use device: "cpu" (--device cpu)`;
+  const way = device === "gpu" ? onGpu : `try MLX_INFERENCE_KERNELS=${other}`;
   return `Please report this output. Meanwhile, ${way}.`;
 }
 

@@ -1,4 +1,5 @@
-// What metal/prelude.h and Metal's library give, for a CPU. A group's threads are coroutines that take turns at barriers.
+// What metal/prelude.h and Metal's library give, for a CPU. A group's threads are coroutines that take turns at
+// barriers.
 
 #include <math.h>
 #include <stdlib.h>
@@ -124,13 +125,16 @@ void each_thread(const int* grid, int shared_floats, Body body) {
       getcontext(&self.start);
       self.start.uc_stack.ss_sp = self.stack;
       self.start.uc_stack.ss_size = sizeof(self.stack);
-      makecontext(&self.start, +[] {
-        for (;; switch_to(scheduler, threads[current].place)) {
-          place.index = current;
-          (*run)(place, shared);
-          threads[current].done = true;
-        }
-      }, 0);
+      makecontext(
+          &self.start,
+          +[] {
+            for (;; switch_to(scheduler, threads[current].place)) {
+              place.index = current;
+              (*run)(place, shared);
+              threads[current].done = true;
+            }
+          },
+          0);
     }
     for (int left = thread_count; left > 0;) {
       bool moved = false;

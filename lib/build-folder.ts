@@ -53,7 +53,7 @@ export async function buildFolder(destination: string, signal: AbortSignal, fill
   try {
     const target = (await ifAny(realpath(destination))) ?? destination;
     await requireVacant(target);
-    const hidden = join(dirname(target), `.${basename(target)}.converting`);
+    const hidden = join(dirname(target), `.${basename(target)}.building`);
     const build = () => buildLocked(target, hidden, signal, fill);
     await withLock(`${hidden}.lock`, signal, async () => {}, build);
   } catch (cause) {

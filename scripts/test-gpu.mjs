@@ -1,0 +1,13 @@
+// Runs the C++ tests and test/gpu/ on the GPU, with our kernels and with MLX's own operations.
+
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { bin, root, run } from "./tools.mjs";
+
+run([process.execPath, "scripts/build.mjs", "--tests"]);
+run([bin("vitest"), "run", "--config", "test/gpu/vitest.config.mts"]);
+const { runtimeFolder } = createRequire(import.meta.url)("../dist/cuda/runtime.js");
+const LD_LIBRARY_PATH = [join(runtimeFolder(), "mlx/lib"), process.env.LD_LIBRARY_PATH].filter(Boolean).join(":");
+for (const kernels of [process.platform === "darwin" ? "metal" : "cuda", "mlx"]) {
+  run([join(root, "build", "core_tests"), "-soak"], { env: { LD_LIBRARY_PATH, MLX_INFERENCE_KERNELS: kernels } });
+}
