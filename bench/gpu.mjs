@@ -39,9 +39,15 @@ const MODELS = [
   },
 ];
 
+/** A contender can take minutes, so each result is shown as it comes. */
+function shown(name, result) {
+  console.error(`  ${name}: ${result.samples.map((values) => Math.round(median(values))).join(", ")}`);
+  return result;
+}
+
 function ours(kernels, job) {
   process.env.MLX_INFERENCE_KERNELS = kernels;
-  return executeScript(benchFile("measure/ours-gpu.mjs"), job);
+  return shown(`${kernels} ${job.layout ?? ""}`.trim(), executeScript(benchFile("measure/ours-gpu.mjs"), job));
 }
 
 function cell(result, peer, index, target) {
@@ -60,7 +66,7 @@ function main(flags) {
     console.error(`Measuring ${name}`);
     const job = { source, runs, works: works.map(([work]) => work) };
     const fast = ours(process.platform === "darwin" ? "metal" : "cuda", job);
-    const peer = JSON.parse(python(benchFile("measure/run_mlx_lm.py"), JSON.stringify(job)));
+    const peer = shown("mlx-lm", JSON.parse(python(benchFile("measure/run_mlx_lm.py"), JSON.stringify(job))));
     const [stock, paged] = [undefined, "paged"].map((layout) => ours("mlx", { ...job, layout }));
     card = peer.card;
     for (const [i, [{ label }, target, stockTarget]] of works.entries()) {
