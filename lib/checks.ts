@@ -64,7 +64,7 @@ export const absolutePath: Check<string> = (value, name) => {
 
 export function oneOf<const T>(...choices: T[]): Check<T> {
   const shown = choices.map((choice) => JSON.stringify(choice)).join(", ");
-  return satisfying(`one of ${shown}`, (value) => choices.includes(value as T));
+  return satisfying(choices.length > 1 ? `one of ${shown}` : shown, (value) => choices.includes(value as T));
 }
 
 /** Neither copies it nor looks at its items. */

@@ -59,8 +59,8 @@ void Arena::resize(int count) {
     }
     // Waiting lets go of each old layer before the next is copied.
     if (kept) mx::eval(layer);
-    kept ? void(std::ranges::copy(layer, arrays_.begin() + at))
-         : void(arrays_.insert(arrays_.end(), layer.begin(), layer.end()));
+    if (!kept) arrays_.resize(at + layer.size(), layer[0]);
+    std::ranges::copy(layer, arrays_.begin() + at);
   }
   // Now, so that the memory counts as taken.
   if (!kept) mx::eval(arrays_);
@@ -91,7 +91,7 @@ void Arena::trim() {
       from.append(moved.emplace_back(page) * kPage, kPage);
       to.append(*hole++ * kPage, kPage);
     }
-    if (!moved.empty()) write_all(to, read_all(from));
+    if (!moved.empty()) copy(*this, from, to);
     for (const int old : moved) {
       lend(*owners_[old], 1);
       take_back(old * kPage, 1);
@@ -133,6 +133,15 @@ void Arena::write_all(const Places& places, const std::vector<mx::array>& update
   for (int i = 0, parts = int(parts_.size()); i < int(arrays_.size()); ++i)
     write(i / parts, i % parts, places, updates[i]);
   mx::async_eval(arrays_);
+}
+
+void Arena::copy(const Arena& source, const Places& from, const Places& to) {
+  // A view of our own arrays would keep them from being written in place.
+  if (&source == this) return write_all(to, read_all(from));
+  std::vector<mx::array> views;
+  for (int i = 0, parts = int(parts_.size()); i < int(arrays_.size()); ++i)
+    views.push_back(source.read(i / parts, i % parts, from));
+  write_all(to, views);
 }
 
 }  // namespace mi::ops

@@ -56,6 +56,8 @@ class Arena : public Budget::Slack {
   // Of all the layers and parts in turn. The results have buffers of their own.
   std::vector<mx::array> read_all(const Places& places) const;
   void write_all(const Places& places, const std::vector<mx::array>& updates);
+  // The source may be this one.
+  void copy(const Arena& source, const Places& from, const Places& to);
 
  private:
   mx::Device device_;

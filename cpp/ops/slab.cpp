@@ -21,8 +21,7 @@ Slab::Slab(const KvPlan& plan, int group, int capacity, Piece start)
   arena_->lend(start_, capacity / cpu::kPage);
   if (!start.count) return;
   try {
-    arena_->write_all({start_, start.count},
-                      start.slab->arena_->read_all({start.slab->start_ + start.at, start.count}));
+    arena_->copy(*start.slab->arena_, {start.slab->start_ + start.at, start.count}, {start_, start.count});
   } catch (...) {
     arena_->take_back(start_, capacity / cpu::kPage);
     throw;

@@ -58,10 +58,15 @@ export interface ModelOptions extends LoadOptions {
   experts?: ExpertOptions | undefined;
 }
 
+const inMode =
+  (mode: string, check: Check<number>): Check<number> =>
+  (value, name) =>
+    check(value, `${name} in the mode "${mode}"`);
+
 const MODES = {
   affine: { bits: oneOf(2, 3, 4, 5, 6, 8), groupSize: oneOf(32, 64, 128) },
-  mxfp4: { bits: oneOf(4), groupSize: oneOf(32) },
-  trellis: { bits: oneOf(2, 3, 4) },
+  mxfp4: { bits: inMode("mxfp4", oneOf(4)), groupSize: inMode("mxfp4", oneOf(32)) },
+  trellis: { bits: inMode("trellis", oneOf(2, 3, 4)) },
 };
 const mode = oneOf("affine", "mxfp4", "trellis");
 

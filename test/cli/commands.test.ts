@@ -36,7 +36,7 @@ test.each([
   [["run", ID, "hi", "--raw", "--system", "x"], "--system"],
   [["run", ID, "hi", "--top-k", "1.5"], "--top-k must be a whole number"],
   [["run", ID, "hi", "--top-p", ""], "--top-p must be a number"],
-  [["run", ID, "hi", "--quantize", "5"], "--quantize must be 4 or 8"],
+  [["run", ID, "hi", "--quantize", "7"], "--quantize must be one of 2, 3, 4"],
 ])("%j is a usage error", async (args, message) => {
   const hub = await MockHub.start();
   expect(await cli(...args)).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(message) });

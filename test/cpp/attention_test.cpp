@@ -25,7 +25,8 @@ class Scene {
   }
 
   // Each step gives each sequence's number of tokens. Returns the outputs of one sequence after another.
-  std::vector<float> run(const ops::Backend& backend, const std::vector<std::vector<int>>& steps) const {
+  std::vector<float> run(const ops::Backend& backend, const std::vector<std::vector<int>>& steps,
+                         const std::string& layout = "") const {
     backend.activate();
     std::vector<float> frequencies;
     for (int i = 0; i < heads_.dim; i += 2) frequencies.push_back(std::pow(1000.0f, -float(i) / float(heads_.dim)));
@@ -34,7 +35,9 @@ class Scene {
     if (heads_.norms)
       norms = {{mx::astype(gains_[0], backend.dtype), 0.1f}, {mx::astype(gains_[1], backend.dtype), 0.1f}};
 
-    std::vector<cache::KvCache> caches(inputs_.size(), cache::KvCache(plan_for(backend, {2, heads_.keys, heads_.dim})));
+    const auto plan =
+        std::make_shared<ops::KvPlan>(cache::plan_cache(backend, {{{2, heads_.keys, heads_.dim}}}, {"", layout}));
+    std::vector<cache::KvCache> caches(inputs_.size(), cache::KvCache(plan));
     std::vector<std::vector<float>> outputs(inputs_.size());
     for (const auto& counts : steps) {
       std::vector<ops::Segment> segments;
@@ -85,6 +88,15 @@ TEST("attention: a ragged batch matches its twin") {
       const float error = largest_difference(scene.run(backend, kSteps), expected);
       CHECK(error <= allowed, name_of(backend), " dim ", heads.dim, ": ", error);
     }
+  }
+}
+
+TEST("attention: stock MLX gives the same for paged sequences, which attend together") {
+  for (const Heads heads : kHeads) {
+    const Scene scene(heads, kLengths);
+    // A last-bit difference may move a float16 key, as above.
+    const float error = largest_difference(scene.run(twin(), kSteps, "paged"), scene.run(twin(), {kLengths}));
+    CHECK(error <= 8 * 0x1p-11f, "dim ", heads.dim, ": ", error);
   }
 }
 

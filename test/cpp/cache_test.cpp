@@ -160,6 +160,28 @@ const bool contract = add_tests(
     "cache: keeps its contract", kinds(), [](const Kind& kind) { return kind.layout + ' ' + kind.encoding; },
     check_kind);
 
+TEST("cache: an arena gives its free pages back, and those that move keep their content") {
+  for (const auto& backend : all_backends()) {
+    if (!backend.plain) continue;
+    const Rig rig(backend, {"paged", "int8", 0}, 0);
+    const auto expected = rig.cold(300, 310);
+    std::vector early(7, KvCache(rig.plan)), late = early;
+    for (auto* caches : {&early, &late}) {
+      for (KvCache& cache : *caches) rig.run(cache, 300, kLength, caches == &early);
+    }
+    early.clear();
+    ops::Budget& budget = *rig.plan->budget;
+    ops::drain(backend);
+    const size_t idle = budget.idle_bytes(), before = mx::get_active_memory();
+    CHECK(idle >= 21 * rig.plan->page_bytes() && ops::Budget::release_any() && !budget.trim());
+    ops::drain(backend);
+    // MLX may reuse a buffer that is a little too large.
+    CHECK(backend.is_gpu() || mx::get_active_memory() + idle <= before + rig.plan->page_bytes(),
+          mx::get_active_memory(), " after ", before);
+    for (KvCache& cache : late) CHECK(rig.agree(rig.run(cache, 310), expected), name_of(backend));
+  }
+}
+
 TEST("cache: a ring does not grow") {
   for (const char* layout : {"paged", "contiguous"}) {
     const auto plan = std::make_shared<ops::KvPlan>(cache::plan_cache(

@@ -165,12 +165,13 @@ describe("loadModel", () => {
   test.each([
     [{ quantize: { bits: 7 } }, "INVALID_ARGUMENT", "bits"],
     [{ quantize: { bits: 4, groupSize: 48 } }, "INVALID_ARGUMENT", "groupSize"],
-    [{ quantize: { bits: 4, mode: "mxfp4" } }, "UNSUPPORTED", "mxfp4"],
+    [{ quantize: { bits: 3, mode: "mxfp4" } }, "INVALID_ARGUMENT", "mxfp4"],
+    [{ experts: {} }, "INVALID_ARGUMENT", "cacheBytes"],
     [{ kvCache: { encoding: "q4" } }, "INVALID_ARGUMENT", "encoding"],
     [{ kvCache: { layout: "ring" } }, "INVALID_ARGUMENT", "layout"],
     [{ prefixCache: { maxBytes: -1 } }, "INVALID_ARGUMENT", "maxBytes"],
     [{ prefixCache: { dir: "" } }, "INVALID_ARGUMENT", "dir"],
-    ...["draft", "experts", "cluster"].map((name) => [{ [name]: {} }, "UNSUPPORTED", name]),
+    ...["draft", "cluster"].map((name) => [{ [name]: {} }, "UNSUPPORTED", name]),
     [{ wiredMemory: true }, "UNSUPPORTED", "wiredMemory"],
   ] as [object, string, string][])("refuses %j", (options, code, name) =>
     expectRefusal(loadModel(folder, options), code, name),

@@ -64,7 +64,7 @@ test("import and require give the same exports", async () => {
     await imported.loadModel(1).catch((error) => console.log(error instanceof required.InferenceError));`;
   expect(await startNode(["--input-type=module", "-e", source]).ended).toEqual(
     cleanExit(
-      "InferenceError,Tensor,detectSpeech,download,estimate,formatTranscript,listModels,loadEmbedder,loadModel,loadReranker,loadTranscriber,removeModel,systemInfo,tool\ntrue\n",
+      "InferenceError,Tensor,convert,detectSpeech,download,estimate,formatTranscript,listModels,loadEmbedder,loadModel,loadReranker,loadTranscriber,removeModel,systemInfo,tool\ntrue\n",
     ),
   );
 });
