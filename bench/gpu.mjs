@@ -16,19 +16,20 @@ Markdown. It writes random weights in the shapes of Qwen3 models, 38 GB in all.
 It shares its folder and its environment variables with run.mjs. Its Python needs mlx-lm, on MLX for this GPU.`;
 
 const DECODE = { label: "decode", requests: 1, promptTokens: 64, decodeTokens: 128 };
+const DEEP = { ...DECODE, label: "decode at 4,000", promptTokens: 4000 };
 const PREFILL = { label: "prefill 512", requests: 1, promptTokens: 512, decodeTokens: 0 };
-const atOnce = (requests) => ({ label: `${requests} at once`, requests, promptTokens: 16, decodeTokens: 64 });
+const atOnce = (requests) => ({ label: `${requests} at once`, requests, promptTokens: 16, decodeTokens: 128 });
 const SAMPLED = { ...DECODE, label: "decode, sampled", sampling: { temperature: 0.6, topK: 20, topP: 0.95 } };
 
 /** Each work has the least ratios to mlx-lm: with our kernels, and without. */
 const MODELS = [
-  { name: "8B 4-bit", works: [[DECODE, 2, 1], [SAMPLED], [atOnce(8), 6, 1], [atOnce(32), 10, 1], [PREFILL, 2, 1]] },
+  {
+    name: "8B 4-bit",
+    works: [[DECODE, 2, 1], [SAMPLED], [DEEP], [atOnce(8), 6, 1], [atOnce(32), 10, 1], [PREFILL, 2, 1]],
+  },
   {
     name: "8B bf16",
-    works: [
-      [DECODE, 1.3, 1],
-      [atOnce(32), 1.2, 0.7],
-    ],
+    works: [[DECODE, 1.3, 1], [atOnce(32), 1.2, 0.7], [PREFILL]],
   },
   {
     name: "30B-A3B 4-bit",
