@@ -69,4 +69,10 @@ inline uint and_or(uint bits, uint kept, uint added) {
   return result;
 }
 
+inline uint add_bytes(uint bytes, uint start) {
+  uint result;
+  asm("dp4a.u32.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(bytes), "r"(0x01010101u), "r"(start));
+  return result;
+}
+
 inline void add_to(uint* counter, uint amount) { atomicAdd(counter, amount); }

@@ -13,7 +13,7 @@ enum { kPagePositions = 128 };
 // In the order of cpu::Curve.
 enum { kNoCurve, kSilu, kSigmoid, kGelu, kGeluTanh, kSoftCap, kClampedSilu };
 
-enum { kFloats, kAffine, kMxfp4, kNvfp4, kMxfp8 };
+enum { kFloats, kAffine, kMxfp4, kNvfp4, kMxfp8, kTrellis, kTransposedTrellis };
 
 struct ProductArguments {
   // Of the output, and the inputs of each.
@@ -58,6 +58,11 @@ struct RouteArguments {
 struct SampleArguments {
   int count, top_k;
   float temperature, top_p, min_p, uniform;
+};
+
+struct LookUpArguments {
+  // Without `picked`, there are no ids, and every row is taken in order.
+  int width, picked;
 };
 
 struct RowArguments {

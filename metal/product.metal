@@ -19,8 +19,11 @@ inline void product(ProductArguments a, Place place, threadgroup float* shared, 
     const float share = a.weighted ? shares[visit] : 1.0f;
     Run weights[BAND];
 #pragma unroll
-    for (int row = 0; row < BAND; ++row)
-      weights[row] = load_run(row < BAND / 2 ? low : high, (base + row_of(band, row)) * runs + at);
+    for (int row = BAND - 1; row >= 0; --row) {
+      weights[row] = ACROSS_RINGS && row % 4 < 3
+                         ? row_before(weights[(row + 1) % BAND])
+                         : load_run(row < BAND / 2 ? low : high, base + row_of(band, row), runs, at);
+    }
 
 #pragma unroll
     for (int token = 0; token < TOKENS; ++token) {

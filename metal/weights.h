@@ -1,9 +1,17 @@
-// Reads matrices as MLX stores them. Constants: CODING, BITS (of T, for floats), GROUP.
+// Reads matrices as MLX stores them, and a trellis as ops/trellis.h does. Constants: CODING, BITS (of T, for floats),
+// GROUP.
 
-#include "metal/numbers.h"
+#include "metal/trellis.h"
 
-// A run is the weights of one row that a thread loads at once. They share a scale.
-enum { RUN = CODING == kFloats ? 8 : BITS == 8 || GROUP == 16 ? 16 : 32, WORDS = RUN * BITS / 32 };
+// A run is the weights of one row that a thread loads at once. They share a scale, unless they lie across rings: then
+// each has a word and a scale of its own. Along a ring, its last states reach into one more word.
+enum {
+  ACROSS_RINGS = CODING == kTransposedTrellis,
+  RUN = CODING == kFloats || ACROSS_RINGS ? 8
+  : BITS == 8 || GROUP == 16              ? 16
+                                          : 32,
+  WORDS = ACROSS_RINGS ? RUN : RUN * BITS / 32
+};
 
 struct Matrix {
   const device uint* words;
@@ -13,14 +21,49 @@ struct Matrix {
 
 // Its scale stays as it is stored, since converting it would wait for the load.
 struct Run {
-  uint words[WORDS];
+  uint words[WORDS + 1];
   T scale, bias;
   uchar exponent;
+  half ring_scale;
+  float own_scales[RUN];
 };
 
-// `index` counts the runs of all the rows.
-inline Run load_run(Matrix matrix, size_t index) {
+inline Run load_along_ring(Matrix matrix, size_t row, int runs, int at) {
   Run run;
+  // A ring holds its last weights first.
+  const device uint* ring = matrix.words + (row * runs + at / 8 * 8) * BITS;
+  load_words(ring + (7 - at % 8) * BITS, WORDS, run.words);
+  run.words[WORDS] = ring[(8 - at % 8) % 8 * BITS];
+  run.ring_scale = ((const device half*)matrix.scales)[row];
+  return run;
+}
+
+inline Run load_across_rings(Matrix matrix, size_t row, int runs, int at) {
+  Run run;
+  const int bit = (RING - 1 - int(row % RING)) * BITS, depth = runs * RUN;
+  const device uint* band = matrix.words + row / RING * RING_WORDS * depth + at * RUN;
+  uint high[WORDS];
+  load_words(band + bit / 32 * depth, WORDS, run.words);
+  load_words(band + (bit / 32 + 1) % RING_WORDS * depth, WORDS, high);
+#pragma unroll
+  for (int i = 0; i < WORDS; ++i) run.words[i] = bits_from(run.words[i], high[i], bit % 32);
+  load_eight((const device half*)matrix.scales + row / RING * depth + at * RUN, run.own_scales);
+  return run;
+}
+
+// Across rings, a loaded run also holds the three rows before it in its band.
+inline Run row_before(Run run) {
+#pragma unroll
+  for (int i = 0; i < WORDS; ++i) run.words[i] >>= BITS % 32;
+  return run;
+}
+
+// Run `at` of a row's `runs`.
+inline Run load_run(Matrix matrix, size_t row, int runs, int at) {
+  if (CODING == kTrellis) return load_along_ring(matrix, row, runs, at);
+  if (ACROSS_RINGS) return load_across_rings(matrix, row, runs, at);
+  Run run;
+  const size_t index = row * runs + at;
   load_words(matrix.words + index * WORDS, WORDS, run.words);
   const size_t group = index / (CODING == kFloats ? 1 : GROUP / RUN);
   if (CODING == kAffine) {
@@ -39,6 +82,7 @@ inline float from_e4m3(uint code) { return float(as_type<half>(ushort((code & 12
 inline float scale_of(const thread Run& run) {
   if (CODING == kFloats) return 1;
   if (CODING == kAffine) return float(run.scale);
+  if (CODING >= kTrellis) return trellis_scale(ACROSS_RINGS ? half(1.0f) : run.ring_scale);
   return CODING == kNvfp4 ? from_e4m3(run.exponent) : as_type<float>(uint(run.exponent) << 23);
 }
 
@@ -56,6 +100,12 @@ inline float term(const thread Run& run, int i) {
 #if BITS > 8
   return value_in(run.words, i, T(0.0f));
 #else
+  if (ACROSS_RINGS) return trellis_value(run.words[i]) * run.own_scales[i];
+  if (CODING == kTrellis) {
+    const int bit = (RUN - 1 - i) * BITS;
+    const uint low = run.words[bit / 32];
+    return trellis_value(bit % 32 <= 20 ? low >> bit % 32 : bits_from(low, run.words[bit / 32 + 1], bit % 32));
+  }
   if (CODING == kMxfp8) return from_e4m3(run.words[i * BITS / 32] >> (i * BITS % 32));
   if (CODING != kAffine) return from_e2m1(run.words[i * BITS / 32] >> (i * BITS % 32));
   const int first = i / SHIFTED * SHIFTED * BITS, width = shifted_with(i) * BITS;

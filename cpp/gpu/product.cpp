@@ -91,7 +91,7 @@ std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format 
   for (const Tiling& each : of_experts ? std::span<const Tiling>(kOfExperts) : kDense) {
     if (tokens >= each.least_tokens) tiling = &each;
   }
-  if (tiling && runtime.tensor_cores && real != mx::float32 && depth * bits % 128 == 0)
+  if (tiling && runtime.tensor_cores && real != mx::float32 && coding < kTrellis && depth * bits % 128 == 0)
     return ProductKernel{tile_variant(*tiling, coding, bits, format.group, real, runtime.shared_floats),
                          tiling->least_tokens, true};
   // CUDA's own products with experts take minutes to compile, so there ours serve for any count.

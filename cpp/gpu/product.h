@@ -42,7 +42,7 @@ struct ProductKernel {
   bool on_tensor_cores;
 };
 
-// None if MLX's own product is the better one. The format is one that MLX has.
+// None if MLX's own product is the better one. The format is one that MLX has, or a trellis.
 std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format format, mx::Dtype real, int depth,
                                             int tokens, bool of_experts = false);
 

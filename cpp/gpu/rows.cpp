@@ -8,7 +8,7 @@ namespace {
 
 const Source kAddNorm{"metal/add_norm.metal", "RowArguments", "TTT", "T"};
 const Source kActivation{"metal/activation.metal", "ProductArguments", "TT", "T"};
-const Source kLookUp{"metal/look_up.metal", "RowArguments", "uubb", "T", {"CODING", "BITS", "GROUP"}};
+const Source kLookUp{"metal/look_up.metal", "LookUpArguments", "uubb", "T", {"CODING", "BITS", "GROUP"}};
 
 }  // namespace
 
@@ -42,12 +42,13 @@ Variant look_up_kernel(cpu::Format format, mx::Dtype real) {
 }
 
 mx::array look_up(Runtime& runtime, const Variant& kernel, std::span<const mx::array> matrix, int width,
-                  const mx::array& ids) {
+                  const std::optional<mx::array>& ids) {
   constexpr int kThreads = 64;
-  const int count = ids.shape(0), runs = width / run_of(kernel.constants[0], kernel.constants[1], kernel.constants[2]);
+  const int count = (ids ? *ids : matrix[0]).shape(0),
+            runs = width / run_of(kernel.constants[0], kernel.constants[1], kernel.constants[2]);
   const auto part = [&](size_t index) { return index < matrix.size() ? &matrix[index] : nullptr; };
-  return runtime.launch(kernel, {count, ceil_div(runs, kThreads), 1, kThreads}, RowArguments{width, 0, 0, 0},
-                        {&ids, part(0), part(1), part(2)}, {{count, width}})[0];
+  return runtime.launch(kernel, {count, ceil_div(runs, kThreads), 1, kThreads}, LookUpArguments{width, ids.has_value()},
+                        {operand(ids), part(0), part(1), part(2)}, {{count, width}})[0];
 }
 
 }  // namespace mi::gpu

@@ -20,6 +20,6 @@ mx::array activate(Runtime& runtime, cpu::Activation activation, const mx::array
 // The rows of uint32 `ids`, from a matrix as MLX stores it. Its width is a multiple of 8.
 Variant look_up_kernel(cpu::Format format, mx::Dtype real);
 mx::array look_up(Runtime& runtime, const Variant& kernel, std::span<const mx::array> matrix, int width,
-                  const mx::array& ids);
+                  const std::optional<mx::array>& ids);
 
 }  // namespace mi::gpu

@@ -25,9 +25,12 @@ std::optional<mx::array> gpu_add_norm(const Backend& backend, const mx::array& x
                                       const std::optional<mx::array>& residual);
 std::optional<mx::array> gpu_activate(const Backend& backend, Activation activation, const mx::array& x,
                                       const std::optional<mx::array>& factors);
-// `matrix` is as Matrix::arrays.
+// `matrix` is as Matrix::arrays. Without `ids`, all its rows.
 std::optional<mx::array> gpu_look_up(const Backend& backend, Format format, mx::Dtype real,
-                                     std::span<const mx::array> matrix, int width, const mx::array& ids);
+                                     std::span<const mx::array> matrix, int width, const std::optional<mx::array>& ids);
+
+// x is [tokens, heads, inputs], and the result [tokens * heads, outputs].
+std::optional<mx::array> gpu_project_heads(const Backend& backend, const mx::array& x, const Stack& stack);
 
 std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, const mx::array& logits,
                                  const Router& router, const Experts& experts, const std::optional<mx::array>& residual,

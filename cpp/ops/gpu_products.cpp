@@ -7,7 +7,9 @@ namespace mi::ops {
 namespace {
 
 // A few steps, which the same kernels divide as they do `inputs`.
-int small_depth(const Matrix& matrix, int least) { return least + matrix.inputs() % 128; }
+int small_depth(const Matrix& matrix, int least) {
+  return matrix.plain_format().coding == Coding::trellis ? round_up(least, cpu::kRing) : least + matrix.inputs() % 128;
+}
 
 std::optional<gpu::ProductKernel> kernel_for(const Backend& backend, const Matrix& matrix, const mx::array& x,
                                              bool of_experts = false) {
@@ -31,7 +33,7 @@ std::vector<mx::array> try_products(Samples& samples, const Matrix& like, int to
                            samples.linear(kOutputs, depth, format, false), samples.linear(8, depth, format, true)};
   std::vector<mx::array> results = norm_project(backend, x, norm, layers);
   results.push_back(project_through(backend, x, nullptr, {layers[1], layers[0]}, {Curve::silu}));
-  results.push_back(project_add(backend, x, layers[0], samples.values({tokens, kOutputs})));
+  results.push_back(project_add(backend, x, layers[0], samples.values({tokens, layers[0].weight->outputs()})));
   return results;
 }
 
@@ -57,6 +59,18 @@ std::vector<mx::array> try_mixture(Samples& samples, const Experts& like, cpu::R
   const mx::array x = samples.values({tokens, width});
   const Norm norm = samples.norm(width);
   return {mix(samples.backend, x, samples.distinct(tokens, kExperts), router, experts, x, &norm)};
+}
+
+std::vector<mx::array> try_heads(Samples& samples, const Matrix& like, int tokens) {
+  constexpr int kHeads = 3, kOutputs = 41, kSkipped = 8;
+  const int depth = small_depth(like, 128);
+  const Stack stack{samples.matrix(kHeads * round_up(kOutputs, cpu::kPanel), depth, like.plain_format()), kOutputs};
+  return {project_heads(samples.backend, samples.values({tokens, kHeads * (kSkipped + depth)}), stack, kSkipped)};
+}
+
+// Each of the `choices`, [tokens, chosen], in the form that the kernel takes.
+mx::array visit_table(gpu::Runtime& runtime, const gpu::ProductKernel& kernel, const mx::array& choices, int experts) {
+  return kernel.on_tensor_cores ? gpu::list_visits(runtime, choices, experts) : choices;
 }
 
 }  // namespace
@@ -86,6 +100,24 @@ std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const 
   return gpu::multiply(*backend.shaders, *kernel, product);
 }
 
+// Each head is an expert that every token visits.
+std::optional<mx::array> gpu_project_heads(const Backend& backend, const mx::array& x, const Stack& stack) {
+  const Matrix& matrix = *stack.whole;
+  const int tokens = x.shape(0), heads = x.shape(1);
+  const auto kernel = kernel_for(backend, matrix, mx::flatten(x, 1, 2), true);
+  const auto fault = [&] {
+    return fault_of(backend, x.dtype(), x.dtype(),
+                    [&](Samples& samples) { return try_heads(samples, matrix, kernel->least_tokens); });
+  };
+  gpu::Runtime& runtime = *backend.shaders;
+  // Named twice, it has a trial apart from that of plain products.
+  if (!kernel || !runtime.trusts({kernel->variant, kernel->variant}, fault)) return std::nullopt;
+  const mx::array choices = mx::broadcast_to(mx::arange(heads, mx::uint32), {tokens, heads});
+  gpu::Product product{mx::flatten(x, 0, 1), {{matrix.arrays(), stack.outputs, {}}}};
+  product.visits = {visit_table(runtime, *kernel, choices, heads), tokens, round_up(stack.outputs, cpu::kPanel)};
+  return gpu::multiply(runtime, *kernel, product)[0];
+}
+
 std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, const mx::array& logits,
                                  const Router& router, const Experts& experts, const std::optional<mx::array>& residual,
                                  const Norm* norm) {
@@ -105,8 +137,7 @@ std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, con
   if (!runtime.trusts({gpu::route_kernel(x.dtype()), first->variant, second->variant}, fault)) return std::nullopt;
 
   const auto chosen = gpu::route(runtime, router.routing, logits, router.preferences, router.gains);
-  const bool listed = first->on_tensor_cores;
-  const mx::array table = listed ? gpu::list_visits(runtime, chosen[0], router.routing.experts) : chosen[0];
+  const mx::array table = visit_table(runtime, *first, chosen[0], router.routing.experts);
   const auto weights = [](const Stack& stack, const auto& bias) {
     return gpu::Weights{stack.whole->arrays(), stack.outputs, bias};
   };
@@ -120,7 +151,8 @@ std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, con
   in.visits.emplace(visits(experts.gate)).fan = router.routing.chosen;
   gpu::Product out{gpu::multiply(runtime, *first, in)[0], {weights(experts.down, experts.down_bias)}};
   out.visits = visits(experts.down);
-  if (listed) return gpu::sum_visits(runtime, gpu::multiply(runtime, *second, out)[0], chosen[1], residual);
+  if (first->on_tensor_cores)
+    return gpu::sum_visits(runtime, gpu::multiply(runtime, *second, out)[0], chosen[1], residual);
   out.visits->summed = router.routing.chosen;
   out.visits->shares = chosen[1];
   out.residual = residual;

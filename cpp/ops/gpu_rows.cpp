@@ -38,12 +38,13 @@ std::optional<mx::array> gpu_activate(const Backend& backend, Activation activat
 }
 
 std::optional<mx::array> gpu_look_up(const Backend& backend, Format format, mx::Dtype real,
-                                     std::span<const mx::array> matrix, int width, const mx::array& ids) {
+                                     std::span<const mx::array> matrix, int width,
+                                     const std::optional<mx::array>& ids) {
   const gpu::Variant kernel = gpu::look_up_kernel(format, real);
   const auto scene = [&](Samples& samples) {
-    return std::vector{embed(samples.backend, samples.matrix(5, 2176, format), mx::array({4u, 0u, 2u}))};
+    return std::vector{embed(samples.backend, samples.matrix(5, 2304, format), mx::array({4u, 0u, 2u}))};
   };
-  if (width % 8 || ids.ndim() != 1 || !trusts(backend, kernel, scene)) return std::nullopt;
+  if (width % 8 || (ids && ids->ndim() != 1) || !trusts(backend, kernel, scene)) return std::nullopt;
   return gpu::look_up(*backend.shaders, kernel, matrix, width, ids);
 }
 

@@ -1,13 +1,22 @@
 #include "ops/matrix.h"
 
 #include "gpu/runtime.h"
+#include "ops/gpu_ops.h"
 #include "ops/primitive.h"
+#include "ops/trellis.h"
 
 namespace mi::ops {
 namespace {
 
 std::optional<mx::array> biases_of(const std::vector<mx::array>& parts) {
   return parts.size() > 2 ? std::optional(parts[2]) : std::nullopt;
+}
+
+mx::array moved_to(const Backend& backend, mx::array x) {
+  // What the host wrote is in managed memory, which CUDA pages in on demand. An op's output is on the card.
+  if (backend.device_name() == "cuda") x = mx::add(x, mx::array(0, x.dtype()));
+  x.eval();
+  return x;
 }
 
 }  // namespace
@@ -36,12 +45,7 @@ const char* mode_of(Coding coding) {
 }
 
 mx::array to_device(const Backend& backend, const mx::array& host) {
-  const mx::Dtype dtype = real_of(host.dtype()) ? backend.dtype : host.dtype();
-  mx::array moved = mx::astype(host, dtype);
-  // What the host wrote is in managed memory, which CUDA pages in on demand. An op's output is on the card.
-  if (backend.device_name() == "cuda") moved = mx::add(moved, mx::array(0, dtype));
-  mx::eval(moved);
-  return moved;
+  return moved_to(backend, real_of(host.dtype()) ? mx::astype(host, backend.dtype) : host);
 }
 
 Matrix::Matrix(const Backend& backend, int outputs, int inputs, Format stored, int bits, int group, Coding coding)
@@ -52,7 +56,9 @@ Matrix::Matrix(const Backend& backend, int outputs, int inputs, Format stored, i
   packed_.format = coding == Coding::affine ? affine : cpu::format_of(coding, bits);
 }
 
-Format Matrix::plain_format() const { return cpu::mlx_format(format(), *real_of(backend_.dtype)); }
+Format Matrix::plain_format() const {
+  return holds_trellis() ? format() : cpu::mlx_format(format(), *real_of(backend_.dtype));
+}
 
 size_t Matrix::bytes() const {
   if (!backend_.plain) return packed_.bytes();
@@ -78,7 +84,9 @@ void Matrix::begin_fill() {
   const Format held = plain_format();
   const auto add = [&](int columns, mx::Dtype dtype) { arrays_.push_back(allocate({outputs(), columns}, dtype)); };
   held.bits ? add(inputs() / 32 * held.bits, mx::uint32) : add(inputs(), dtype_of(held.real));
-  if (held.coding != Coding::affine) {
+  if (holds_trellis()) {
+    arrays_.push_back(allocate(trellis_scales_shape(outputs(), inputs(), held), mx::float16));
+  } else if (held.coding != Coding::affine) {
     add(inputs() / held.group, mx::uint8);
   } else if (held.bits) {
     for (int part = 0; part < 2; ++part) add(inputs() / held.group, dtype_of(held.real));
@@ -98,6 +106,7 @@ void Matrix::fill(int panel, const cpu::Rows& rows, const float* importance) {
   if (!backend_.plain) {
     return cpu::pack_panel(kernels, rows, format(), importance, packed_.data + panel * packed_.panel_bytes());
   }
+  if (holds_trellis()) return store_trellis(rows, panel * cpu::kPanel, array_data_[0], array_data_[1]);
   const cpu::Rows all{outputs(), inputs(), plain_format(), array_data_[0], array_data_[1], array_data_[2]};
   const cpu::Rows out = cpu::part_of(all, size_t(panel) * cpu::kPanel, rows.count);
   format().bits && !rows.format.bits ? cpu::quantize_rows(kernels, rows, importance, out)
@@ -105,7 +114,7 @@ void Matrix::fill(int panel, const cpu::Rows& rows, const float* importance) {
 }
 
 void Matrix::end_fill() {
-  for (mx::array& array : arrays_) array = to_device(backend_, array);
+  for (mx::array& array : arrays_) array = holds_trellis() ? moved_to(backend_, array) : to_device(backend_, array);
   array_data_.clear();
   if (!backend_.shaders || backend_.device_name() != "cuda" || arrays_.size() == 1) return;
   // The weights keep their scales alive, so that a launch has fewer inputs for the host to walk.
@@ -119,12 +128,14 @@ mx::array Matrix::multiply(const mx::array& x) const {
   const Format held = plain_format();
   if (!held.bits) return mx::matmul(x, mx::transpose(w[0]));
   // Each of CUDA's own quantized products takes minutes to compile.
-  if (backend_.shaders && backend_.shaders->tensor_cores) return mx::matmul(x, mx::transpose(decode(w)));
+  if (holds_trellis() || (backend_.shaders && backend_.shaders->tensor_cores))
+    return mx::matmul(x, mx::transpose(expand()));
   if (held.coding == Coding::affine) return ops::quantized_matmul(x, w[0], w[1], w[2], true, held.group, held.bits, {});
   return mx::quantized_matmul(x, w[0], w[1], std::nullopt, true, held.group, held.bits, mode_of(held.coding));
 }
 
 mx::array Matrix::look_up(const mx::array& ids) const {
+  if (plain_format().coding == Coding::transposed_trellis) return mx::take(expand(), ids, 0);
   std::vector<mx::array> w;
   for (const mx::array& part : arrays_) w.push_back(mx::take(part, ids, 0));
   return decode(w);
@@ -133,14 +144,20 @@ mx::array Matrix::look_up(const mx::array& ids) const {
 mx::array Matrix::decode(const std::vector<mx::array>& w) const {
   const Format held = plain_format();
   if (!held.bits) return w[0];
+  if (holds_trellis()) return mx::astype(decode_trellis(w, held), backend_.dtype);
   return mx::dequantize(w[0], w[1], biases_of(w), held.group, held.bits, mode_of(held.coding), {}, backend_.dtype);
 }
 
+mx::array Matrix::expand() const {
+  const auto ours = holds_trellis() ? gpu_look_up(backend_, format(), dtype(), arrays_, inputs(), {}) : std::nullopt;
+  return ours ? *ours : decode(arrays_);
+}
+
 mx::array Matrix::multiply_blocks(const mx::array& x, const mx::array& blocks, int rows, bool sorted) const {
-  std::vector<mx::array> w;
-  for (const mx::array& part : arrays_) w.push_back(mx::unflatten(part, 0, {-1, rows}));
+  std::vector<mx::array> w = holds_trellis() ? std::vector{expand()} : arrays_;
+  for (mx::array& part : w) part = mx::unflatten(part, 0, {-1, rows});
   const Format held = plain_format();
-  if (!held.bits) return mx::gather_mm(x, mx::swapaxes(w[0], 1, 2), std::nullopt, blocks, sorted);
+  if (w.size() == 1) return mx::gather_mm(x, mx::swapaxes(w[0], 1, 2), std::nullopt, blocks, sorted);
   return mx::gather_qmm(x, w[0], w[1], biases_of(w), std::nullopt, blocks, true, held.group, held.bits,
                         mode_of(held.coding), {}, sorted);
 }

@@ -47,13 +47,15 @@ class Matrix {
   mx::array multiply(const mx::array& x) const;
   mx::array look_up(const mx::array& ids) const;
   mx::array multiply_blocks(const mx::array& x, const mx::array& blocks, int rows, bool sorted) const;
-  // For those: the weights, then any scales and biases, in cpu::mlx_format.
+  // For those: the weights, then any scales and biases, in cpu::mlx_format. Our GPU kernels keep a trellis as it is.
   const std::vector<mx::array>& arrays() const { return arrays_; }
   Format plain_format() const;
   mx::Dtype dtype() const { return backend_.dtype; }
 
  private:
   mx::array decode(const std::vector<mx::array>& parts) const;
+  mx::array expand() const;
+  bool holds_trellis() const { return backend_.shaders && cpu::is_trellis(format().coding); }
 
   Backend backend_;
   cpu::PackedMatrix packed_;

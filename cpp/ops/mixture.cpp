@@ -132,6 +132,8 @@ mx::array project_heads(const Backend& backend, const mx::array& x, const Stack&
   if (backend.plain) {
     const mx::array own = mx::slice(mx::reshape(x, {tokens, heads, stride}), {0, 0, first},
                                     {tokens, heads, first + stack.whole->inputs()});
+    if (const auto ours = backend.shaders ? gpu_project_heads(backend, own, stack) : std::nullopt)
+      return mx::reshape(*ours, {tokens, -1});
     const mx::array y = multiply(mx::swapaxes(own, 0, 1), stack, mx::arange(heads, mx::uint32), false);
     return mx::flatten(mx::swapaxes(y, 0, 1), 1, 2);
   }

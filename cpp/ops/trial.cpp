@@ -24,6 +24,15 @@ std::vector<std::vector<float>> play(const Backend& backend, mx::Dtype real, con
   return results;
 }
 
+std::shared_ptr<const Matrix> matrix_of(const Backend& backend, const cpu::Rows& rows) {
+  const auto made = std::make_shared<Matrix>(backend, rows.count, rows.inputs, rows.format);
+  made->begin_fill();
+  for (int first = 0, band = cpu::band_of(rows.format); first < rows.count; first += band)
+    made->fill(first / cpu::kPanel, cpu::part_of(rows, first, std::min(band, rows.count - first)), nullptr);
+  made->end_fill();
+  return made;
+}
+
 }  // namespace
 
 std::vector<float> Samples::draw(size_t count, float deviation) {
@@ -50,6 +59,7 @@ mx::array Samples::distinct(int rows, int count) {
 }
 
 std::shared_ptr<const Matrix> Samples::matrix(int outputs, int inputs, Format format) {
+  if (cpu::is_trellis(format.coding)) return trellis(outputs, inputs, format);
   format.real = *real_of(real_);
   std::vector<uint8_t> buffer;
   const cpu::Rows rows = cpu::rows_in(buffer, outputs, inputs, format);
@@ -71,16 +81,28 @@ std::shared_ptr<const Matrix> Samples::matrix(int outputs, int inputs, Format fo
     const int least = format.coding == Coding::nvfp4 ? 7 : format.coding == Coding::mxfp4 ? 119 : 122;
     std::generate_n(rows.scales, groups, [&] { return least + random_() % 3; });
   }
-  const auto made = std::make_shared<Matrix>(backend, outputs, inputs, format);
-  made->begin_fill();
-  for (int first = 0; first < outputs; first += cpu::kPanel)
-    made->fill(first / cpu::kPanel, cpu::part_of(rows, first, std::min(cpu::kPanel, outputs - first)), nullptr);
-  made->end_fill();
-  return made;
+  return matrix_of(backend, rows);
+}
+
+std::shared_ptr<const Matrix> Samples::trellis(int outputs, int inputs, Format format) {
+  if (format.coding == Coding::transposed_trellis) outputs = round_up(outputs, cpu::kRing);
+  std::vector<uint8_t> buffer;
+  const cpu::Rows rows = cpu::rows_in(buffer, outputs, inputs, format);
+  std::generate(rows.weights, rows.scales, [&] { return uint8_t(random_()); });
+  const std::vector scales = draw((rows.biases - rows.scales) / 2, 1 / std::sqrt(float(inputs)));
+  backend.host.kernels->narrow(Real::f16, scales.data(), scales.size(), rows.scales);
+  if (backend.shaders) return matrix_of(backend, rows);
+  std::vector<float> floats(size_t(outputs) * inputs);
+  for (int first = 0, band = cpu::band_of(format); first < outputs; first += band) {
+    cpu::decode_rows(*backend.host.kernels, cpu::part_of(rows, first, std::min(band, outputs - first)),
+                     &floats[size_t(first) * inputs]);
+  }
+  return matrix_of(backend, {outputs, inputs, {.real = Real::f32}, reinterpret_cast<uint8_t*>(floats.data())});
 }
 
 Linear Samples::linear(int outputs, int inputs, Format format, bool biased) {
-  return {matrix(outputs, inputs, format), biased ? std::optional(values({outputs})) : std::nullopt};
+  const auto weight = matrix(outputs, inputs, format);
+  return {weight, biased ? std::optional(values({weight->outputs()})) : std::nullopt};
 }
 
 std::string fault_of(const Backend& backend, mx::Dtype real, mx::Dtype coarsest, const Scene& scene) {

@@ -20,7 +20,8 @@ class Samples {
   // [rows, count], with no two alike in a row.
   mx::array distinct(int rows, int count);
   Norm norm(int size) { return {values({size}), 0.01f}; }
-  // The format is one that MLX has.
+  // The format is one that MLX has, or a trellis, which a backend without our kernels gets as floats. The outputs are
+  // rounded up to whole rings if those lie along them.
   std::shared_ptr<const Matrix> matrix(int outputs, int inputs, Format format);
   Linear linear(int outputs, int inputs, Format format, bool biased);
 
@@ -28,6 +29,7 @@ class Samples {
 
  private:
   std::vector<float> draw(size_t count, float deviation);
+  std::shared_ptr<const Matrix> trellis(int outputs, int inputs, Format format);
 
   mx::Dtype real_;
   std::mt19937 random_;

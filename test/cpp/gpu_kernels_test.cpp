@@ -51,6 +51,9 @@ struct Weights {
 };
 
 std::string label_of(const Weights& weights) {
+  if (cpu::is_trellis(weights.format.coding))
+    return join("trellis ", weights.format.bits, " on axis ", weights.format.coding == Coding::trellis, ' ',
+                weights.real);
   return join(weights.format.bits ? ops::mode_of(weights.format.coding) : "floats", ' ', weights.format.bits, '/',
               weights.format.group, ' ', weights.real);
 }
@@ -92,6 +95,62 @@ const bool products = add_tests("gpu-kernels: products match their twins", kWeig
   }
 });
 
+const std::vector<Weights> kTrellises{{cpu::format_of(Coding::trellis, 2), mx::float16},
+                                      {cpu::format_of(Coding::trellis, 3), mx::float32},
+                                      {cpu::format_of(Coding::trellis, 4), mx::bfloat16},
+                                      {cpu::format_of(Coding::transposed_trellis, 2), mx::bfloat16},
+                                      {cpu::format_of(Coding::transposed_trellis, 3), mx::float16},
+                                      {cpu::format_of(Coding::transposed_trellis, 4), mx::float32}};
+
+Arrays through_trellis(Samples& s, Format format, int tokens) {
+  const bool transposed = format.coding == Coding::transposed_trellis;
+  const int inputs = transposed ? 1120 : 768, outputs = transposed ? 512 : 35;
+  const mx::array x = s.values({tokens, inputs});
+  const std::vector layers{s.linear(outputs, inputs, format, true), s.linear(outputs, inputs, format, false)};
+  return {ops::project_add(s.backend, x, layers[0], s.values({tokens, outputs})),
+          ops::project_through(s.backend, x, nullptr, layers, {Curve::silu}),
+          ops::embed(s.backend, layers[1].weight, mx::array({uint32_t(outputs - 1), 0u, 33u}))};
+}
+
+const bool trellises =
+    add_tests("gpu-kernels: a trellis matches the CPU's decoding", kTrellises, label_of, [](const Weights& w) {
+      for (const int tokens : {1, 7, 9}) {
+        const size_t launches =
+            launches_of(w.real, join(tokens), [&](Samples& s) { return through_trellis(s, w.format, tokens); });
+        // For many rows, each matrix is expanded, and the activation is apart.
+        CHECK(launches == (tokens > 8 ? 5 : 3), launches);
+      }
+    });
+
+TEST("gpu-kernels: a trellis has a twin in MLX, and takes no more memory than on disk") {
+  Emulator broken(false, [](std::string) { return "no such statement"; });
+  for (const auto& [format, real] : kTrellises) {
+    const auto run = [&](const ops::Backend& backend) {
+      backend.activate();
+      Samples s(backend, mx::float32);
+      std::vector<float> all;
+      for (const mx::array& y : through_trellis(s, format, 1)) std::ranges::copy(floats_of(y), std::back_inserter(all));
+      return all;
+    };
+    CHECK(relative_error(run(with(broken)), run(twin())) < 1e-5, format.bits);
+    CHECK(ops::Matrix(kernels(), 1024, 1024, format).bytes() < 1024 * 1024 * (format.bits + 0.1) / 8, format.bits);
+  }
+  gpu::take_warning();
+}
+
+TEST("gpu-kernels: each head goes through its own matrix") {
+  for (const Weights& w : {kWeights[0], kWeights[7], kWeights[8], kWeights[9]}) {
+    for (const int tokens : {1, 4, 7, 101}) {
+      if (tokens > 8 && !kernels().shaders->tensor_cores) continue;
+      const size_t launches = launches_of(w.real, join(label_of(w), ' ', tokens), [&](Samples& s) {
+        const ops::Stack stack{s.matrix(5 * 64, 192, w.format), 40};
+        return Arrays{ops::project_heads(s.backend, s.values({tokens, 5 * 200}), stack, 6)};
+      });
+      CHECK(launches == 1 || (tokens > 4 && launches == 2), launches);
+    }
+  }
+}
+
 TEST("gpu-kernels: every curve, an adapter's addend, a layer norm and mixed widths") {
   for (const mx::Dtype real : {mx::float32, mx::bfloat16}) {
     check_scene(real, real, "", [](Samples& s) {
@@ -130,16 +189,18 @@ struct Mixture {
 const std::vector<Mixture> kMixtures{{"softmax", {{4, 64}, mx::bfloat16}, {37, 3, false, false}, 64},
                                      {"groups", {{4, 32}, mx::float16}, {12, 4, true, true, 2.5f, 4, 2}, 96},
                                      {"padded", {{}, mx::bfloat16}, {3, 3}, 40},
-                                     {"float32", {{4, 128}, mx::float32}, {70, 33}, 128}};
+                                     {"float32", {{4, 128}, mx::float32}, {70, 33}, 128},
+                                     {"trellis", kTrellises[0], {4, 2}, 256}};
 
 const bool mixtures = add_tests(
     "gpu-kernels: mixtures match their twins", kMixtures, [](const Mixture& m) { return m.name; },
     [](const Mixture& m) {
-      const bool tiles = kernels().shaders->tensor_cores && m.weights.real != mx::float32;
+      const bool trellis = cpu::is_trellis(m.weights.format.coding);
+      const bool tiles = kernels().shaders->tensor_cores && m.weights.real != mx::float32 && !trellis;
       for (const int tokens : {1, 3, 21, 130}) {
         if (tokens > 8 && !tiles) continue;
         const size_t launches = launches_of(m.weights.real, join(tokens), [&](Samples& s) {
-          const int count = m.routing.experts, width = 128;
+          const int count = m.routing.experts, width = trellis ? 256 : 128;
           const auto stack = [&](int outputs, int inputs) {
             return ops::Stack{s.matrix(count * round_up(outputs, 32), inputs, m.weights.format), outputs};
           };

@@ -46,6 +46,10 @@ inline float min(float a, float b) { return fminf(a, b); }
 inline float max(float a, float b) { return fmaxf(a, b); }
 inline float rsqrt(float x) { return 1 / sqrtf(x); }
 inline uint and_or(uint bits, uint kept, uint added) { return (bits & kept) | added; }
+inline uint add_bytes(uint bytes, uint start) {
+  const uint pairs = (bytes & 0xff00ffu) + (bytes >> 8 & 0xff00ffu);
+  return start + (pairs * 0x10001u >> 16);
+}
 inline void add_to(uint* counter, uint amount) { *counter += amount; }
 
 namespace {
