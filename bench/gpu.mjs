@@ -6,14 +6,15 @@ import { median } from "./median.mjs";
 import { python } from "./setup/python.mjs";
 import { artifact, benchFile } from "./setup/workspace.mjs";
 
-const USAGE = `Measures mlx-inference beside mlx-lm on the GPU, with our kernels and with MLX's own operations alone, and prints
-Markdown. It writes random weights in the shapes of Qwen3 models, 38 GB in all.
+const USAGE = `Measures mlx-inference on the GPU, with our kernels and with MLX's own operations alone, beside mlx-lm and
+transformers, and prints Markdown. It writes random weights in the shapes of Qwen3 and Whisper, 40 GB in all.
 
-  --only TEXT    Only the models whose name contains this, such as "8B 4-bit", "bf16" or "30B"
+  --only TEXT    Only the models whose name contains this, such as "8B 4-bit", "bf16", "30B" or "Whisper"
   --runs N       Samples of each measure, after one that is dropped; the median is kept (default 3)
   --setup-only   Write the weights that are missing, and stop
 
-It shares its folder and its environment variables with run.mjs. Its Python needs mlx-lm, on MLX for this GPU.`;
+It shares its folder and its environment variables with run.mjs. Its Python needs mlx-lm and
+transformers, on MLX and PyTorch for this GPU.`;
 
 const DECODE = { label: "decode", requests: 1, promptTokens: 64, decodeTokens: 128 };
 const DEEP = { ...DECODE, label: "decode at 4,000", promptTokens: 4000 };
@@ -38,7 +39,9 @@ const MODELS = [
       [PREFILL, 4, 1],
     ],
   },
+  { name: "Whisper large-v3-turbo", batches: [1, 16] },
 ];
+const OUR_KERNELS = process.platform === "darwin" ? "metal" : "cuda";
 
 /** A contender can take minutes, so each result is shown as it comes. */
 function shown(name, result) {
@@ -46,9 +49,9 @@ function shown(name, result) {
   return result;
 }
 
-function ours(kernels, job) {
+function ours(script, kernels, job) {
   process.env.MLX_INFERENCE_KERNELS = kernels;
-  return shown(`${kernels} ${job.layout ?? ""}`.trim(), executeScript(benchFile("measure/ours-gpu.mjs"), job));
+  return shown(`${kernels} ${job.layout ?? ""}`.trim(), executeScript(benchFile(`measure/${script}.mjs`), job));
 }
 
 function cell(result, peer, index, target) {
@@ -57,34 +60,53 @@ function cell(result, peer, index, target) {
   return `${Math.round(value)}, ${ratio.toFixed(2)}×${target ? ` (${target}×, ${verdict(ratio >= target)})` : ""}`;
 }
 
+function modelRows({ name, works }, job) {
+  const fast = ours("ours-gpu", OUR_KERNELS, job);
+  const peer = shown("mlx-lm", JSON.parse(python(benchFile("measure/run_mlx_lm.py"), JSON.stringify(job))));
+  const [stock, paged] = [undefined, "paged"].map((layout) => ours("ours-gpu", "mlx", { ...job, layout }));
+  const rows = works.map(([{ label }, target, stockTarget], i) => ({
+    [peer.card]: `Qwen3-${name}, ${label}`,
+    "mlx-lm, tok/s": Math.round(median(peer.samples[i])),
+    "Our kernels": cell(fast, peer, i, target),
+    "MLX's operations": cell(stock, peer, i, stockTarget),
+    "The same, paged": cell(paged, peer, i, stockTarget),
+  }));
+  const starts = [peer, fast, stock, paged].map(
+    (result) => `${result.load.toFixed(1)} + ${result.firstReply.toFixed(1)} s`,
+  );
+  const cells = ["Load + first reply", ...starts];
+  return [...rows, Object.fromEntries(Object.keys(rows[0]).map((column, i) => [column, cells[i]]))];
+}
+
+function whisperRows({ name, batches }, job) {
+  const script = benchFile("measure/run_transformers_whisper.py");
+  const peer = shown("transformers", JSON.parse(python(script, JSON.stringify(job))));
+  const [fast, stock] = [OUR_KERNELS, "mlx"].map((kernels) => ours("ours-gpu-speech", kernels, job));
+  if (fast.text !== peer.text || stock.text !== peer.text) throw new Error("The texts differ, and so did the work.");
+  return batches.map((clips, i) => {
+    const theirs = median(peer.samples[i]);
+    const time = ({ samples }) => `${Math.round(median(samples[i]))}, ${(theirs / median(samples[i])).toFixed(2)}×`;
+    return {
+      [name]: `${clips} × 30 s`,
+      "transformers, ms": Math.round(theirs),
+      "Our kernels": time(fast),
+      "MLX's operations": time(stock),
+    };
+  });
+}
+
 function main(flags) {
   const runs = positiveInteger("runs", flags.runs);
-  const rows = [];
-  let card;
-  for (const { name, works } of select(MODELS, flags.only)) {
-    const source = artifact(`models/qwen3 ${name}`, (path) => python(benchFile("setup/random_qwen3.py"), name, path));
+  for (const model of select(MODELS, flags.only)) {
+    const { name, works, batches } = model;
+    const source = works
+      ? artifact(`models/qwen3 ${name}`, (path) => python(benchFile("setup/random_qwen3.py"), name, path))
+      : artifact(`models/${name}`, (path) => python(benchFile("setup/random_whisper.py"), path));
     if (flags["setup-only"]) continue;
     console.error(`Measuring ${name}`);
-    const job = { source, runs, works: works.map(([work]) => work) };
-    const fast = ours(process.platform === "darwin" ? "metal" : "cuda", job);
-    const peer = shown("mlx-lm", JSON.parse(python(benchFile("measure/run_mlx_lm.py"), JSON.stringify(job))));
-    const [stock, paged] = [undefined, "paged"].map((layout) => ours("mlx", { ...job, layout }));
-    card = peer.card;
-    for (const [i, [{ label }, target, stockTarget]] of works.entries()) {
-      rows.push({
-        Work: `Qwen3-${name}, ${label}`,
-        "mlx-lm, tok/s": Math.round(median(peer.samples[i])),
-        "Our kernels": cell(fast, peer, i, target),
-        "MLX's operations": cell(stock, peer, i, stockTarget),
-        "The same, paged": cell(paged, peer, i, stockTarget),
-      });
-    }
-    const start = ({ load, firstReply }) => `${load.toFixed(1)} + ${firstReply.toFixed(1)} s`;
-    const [, ...columns] = Object.keys(rows[0]);
-    const starts = [peer, fast, stock, paged].map((result, i) => [columns[i], start(result)]);
-    rows.push({ Work: `Qwen3-${name}, load + first reply`, ...Object.fromEntries(starts) });
+    const job = { source, runs, batches, works: works?.map(([work]) => work) };
+    console.log(`${markdownTable((works ? modelRows : whisperRows)(model, job))}\n`);
   }
-  if (rows.length > 0) console.log(`${card}\n\n${markdownTable(rows)}`);
 }
 
 const { values } = parseArgs({
