@@ -1,4 +1,5 @@
 import { expect, test, vi } from "vitest";
+import { usualKernels } from "../../lib/cli/bench/kernels.js";
 import { measure } from "../../lib/cli/bench/timing.js";
 import { benchModel } from "../../lib/cli/bench/workloads.js";
 import { checkpoint, open, roomy } from "../model/support.js";
@@ -49,7 +50,31 @@ test("an embedder, as a table", async () => {
   expect(stdout).toMatch(/^Each text: +(1\d|20) tokens$.*^4 in one call: +[\d.]+ texts\/s \([\d.]+ to [\d.]+\)$/ms);
 });
 
+test("--kernels gives each set a column, and each set runs", async () => {
+  const args = ["bench", checkpoint("qwen3-bf16"), "--kernels", "portable,mlx", "--runs", "1", "--prompt-tokens", "9"];
+  const { stdout } = await cli(...args, "--max-tokens", "2");
+  expect(stdout).toMatch(/^Kernels: +portable +mlx$.*^Decode, 2 tokens: +[\d.]+ tok\/s +[\d.]+ tok\/s$/ms);
+  const { kernels, weightBytes, others } = JSON.parse((await cli(...args, "--max-tokens", "2", "--json")).stdout);
+  expect([kernels, others]).toMatchObject(["portable", [{ kernels: "mlx" }]]);
+  // MLX's operations on a CPU widen the weights to float32.
+  expect(others[0].weightBytes).toBeGreaterThan(1.5 * weightBytes);
+});
+
+test("a Mac's GPU times both sets of kernels, unless one was chosen", () => {
+  const mac = { device: "metal" };
+  expect([usualKernels(mac, false), usualKernels(mac, true)]).toEqual([["mlx", "metal"], [""]]);
+  vi.stubEnv("MLX_INFERENCE_KERNELS", "metal");
+  expect(usualKernels(mac, false)).toEqual(["metal"]);
+  vi.unstubAllEnvs();
+});
+
+test("kernels that the machine lacks are refused before any are timed", async () => {
+  const { code, stderr } = await cli("bench", folder, "--kernels", "portable,other");
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/^mlx-inference: .*can run only/)]);
+});
+
 test.each([
+  [[folder, "--kernels", "mlx,"], "names with commas"],
   [[folder, "--runs", "0"], "--runs must be from 1"],
   [[folder, "--prompt-tokens", "1024"], "room for 1023"],
   [[folder, "--prefix-dir", "."], "--prefix-dir"],

@@ -2,10 +2,11 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { pathOf, resolveModel } from "../../hub/index.js";
 import { loadEmbedder, loadModel, type Resource, systemInfo } from "../../index.js";
+import { checkKernels, usualKernels, withKernels } from "../bench/kernels.js";
 import { type Plan, type Rate, timed } from "../bench/timing.js";
 import { benchEmbedder, benchModel, DEFAULT_REPLIES } from "../bench/workloads.js";
 import { defineCommand, flagName, pick, refuseExtra, requireModel, UsageError, type Values } from "../command.js";
-import { choice, hubFlags, integer, loadFlags, toggle } from "../flags.js";
+import { choice, hubFlags, integer, loadFlags, text, toggle } from "../flags.js";
 import { modelOptions, sizingFlags } from "../model-options.js";
 import { withProgress } from "../progress-bar.js";
 import { formatBytes, print } from "../terminal.js";
@@ -15,6 +16,7 @@ const flags = {
   maxTokens: integer("The length of each reply (default 64)"),
   batch: integer("Replies at once (default 8), or texts in one call (64)"),
   runs: integer("Take the median of this many runs (default 3)"),
+  kernels: text("names", "Time each of these values of MLX_INFERENCE_KERNELS (on a Mac's GPU, mlx,metal)"),
   json: toggle("Print the results as JSON, with every run"),
   pooling: choice(["mean", "cls", "last"], "For an embedder that does not say how it pools"),
   ...sizingFlags,
@@ -79,6 +81,12 @@ async function ofEmbedder(folder: string, values: Settings, plan: Plan, signal: 
   return { results, rows };
 }
 
+function tableOf(rows: string[][]): string {
+  const widths = (rows[0] ?? []).map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
+  const line = (row: string[]) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("   ");
+  return rows.map((row) => `${line(row).trimEnd()}\n`).join("");
+}
+
 export const bench = defineCommand({
   usage: "<model>",
   summary: "Measure a language model or an embedder on this machine",
@@ -89,6 +97,11 @@ export const bench = defineCommand({
     refuseExtra(extra);
     checkCounts(values);
     const system = await systemInfo();
+    const onCpu = values.device === "cpu";
+    const sets =
+      values.kernels === undefined
+        ? usualKernels(system, onCpu)
+        : await checkKernels(values.kernels.split(","), system, onCpu);
     const place = await withProgress((onProgress) =>
       resolveModel(model, { ...pick(values, hubFlags), onProgress, signal }),
     );
@@ -96,18 +109,35 @@ export const bench = defineCommand({
     const { runs = 3, threads = system.threads } = values;
     const onRound = (round: number) => print(process.stderr, round ? `Run ${round} of ${runs}\n` : "Warming up\n");
     const embeds = values.pooling || existsSync(join(path, "modules.json"));
-    const { results, rows } = await (embeds ? ofEmbedder : ofModel)(path, values, { runs, onRound }, signal);
+    const columns = [];
+    for (const kernels of sets) {
+      if (sets.length > 1) print(process.stderr, `Kernels: ${kernels}\n`);
+      const { results, rows } = await withKernels<Awaited<ReturnType<typeof ofModel | typeof ofEmbedder>>>(
+        kernels,
+        () => (embeds ? ofEmbedder : ofModel)(path, values, { runs, onRound }, signal),
+      );
+      const named: Row[] = kernels ? [["Kernels", kernels]] : [];
+      const all: Row[] = [
+        ["Device", results.device === "cpu" ? `cpu, ${threads} thread${threads === 1 ? "" : "s"}` : results.device],
+        ...named,
+        ["Weights", formatBytes(results.weightBytes)],
+        ["Load", `${results.loadSeconds.toFixed(2)} s`],
+        ...rows,
+      ];
+      columns.push({ results: { ...(kernels ? { kernels } : {}), ...results }, rows: all });
+    }
     const peakProcessBytes = 1024 * process.resourceUsage().maxRSS;
     if (values.json) {
-      return print(process.stdout, `${JSON.stringify({ model, threads, ...results, peakProcessBytes }, null, 2)}\n`);
+      const [first, ...others] = columns.map(({ results }) => results);
+      return print(
+        process.stdout,
+        `${JSON.stringify({ model, threads, ...first, others, peakProcessBytes }, null, 2)}\n`,
+      );
     }
-    const table: Row[] = [
-      ["Model", `${model}, ${formatBytes(results.weightBytes)} of weights`],
-      ["Device", results.device === "cpu" ? `cpu, ${threads} thread${threads === 1 ? "" : "s"}` : results.device],
-      ["Load", `${results.loadSeconds.toFixed(2)} s`],
-      ...rows,
-      ["Peak memory, process", formatBytes(peakProcessBytes)],
-    ];
-    print(process.stdout, table.map(([label, value]) => `${`${label}:`.padEnd(22)} ${value}\n`).join(""));
+    const cells = columns.map(({ rows }) => rows);
+    const table = (cells[0] ?? []).map(([label], i) => [`${label}:`, ...cells.map((rows) => rows[i]?.[1] ?? "")]);
+    table.push(["Peak memory, process:", formatBytes(peakProcessBytes)]);
+    const advice = sets.length > 1 ? "Set MLX_INFERENCE_KERNELS to the kernels that are faster at your work.\n" : "";
+    print(process.stdout, `${model}\n${tableOf(table)}${advice}`);
   },
 });
