@@ -5,7 +5,8 @@ import { buildApart } from "./cross-build.mjs";
 import { run } from "./tools.mjs";
 
 const flags = {
-  CMAKE_CXX_FLAGS: "-fsanitize=address -fno-omit-frame-pointer -g1",
+  // The sanitizer makes GCC see uninitialized values in every empty std::optional. The other builds keep that warning.
+  CMAKE_CXX_FLAGS: "-fsanitize=address -fno-omit-frame-pointer -g1 -Wno-maybe-uninitialized",
   // The test is of our own code, and this saves minutes.
   XGRAMMAR_OPTIONS: "-fno-sanitize=address;-O0;-g0",
 };
