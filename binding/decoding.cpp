@@ -1,6 +1,7 @@
 #include "binding/exports.h"
 #include "binding/loading.h"
 #include "engine/beam_generation.h"
+#include "engine/diffusion.h"
 #include "engine/runner.h"
 #include "engine/scoring.h"
 
@@ -23,6 +24,10 @@ Napi::Value from_progress(Napi::Env env, const engine::GenerationProgress& progr
   object["prefilled"] = progress.prefilled;
   object["cached"] = progress.cached;
   object["seconds"] = progress.seconds;
+  if (progress.drafts) {
+    object["drafted"] = progress.drafts->drafted;
+    object["accepted"] = progress.drafts->accepted;
+  }
   if (!progress.choice) return object;
   object["token"] = progress.choice->token;
   object["scores"] = from_scores(env, *progress.choice);
@@ -102,6 +107,27 @@ std::shared_ptr<engine::Request> adapted(Napi::Value spec, std::shared_ptr<engin
   return request;
 }
 
+decode::DenoiserOptions to_denoiser(Napi::Object spec, const decode::SamplerOptions& sampler) {
+  const auto real = [&](const char* key) { return number<float>(spec[key]); };
+  return {number<int>(spec["steps"]),
+          real("hottest"),
+          real("coolest"),
+          sampler.sampling.temperature,
+          optional(spec["confidence"], number<float>),
+          real("entropyBound"),
+          number<int>(spec["stableSteps"]),
+          real("finalEntropy"),
+          sampler.seed};
+}
+
+std::shared_ptr<engine::Request> to_reply(Napi::Object spec, std::shared_ptr<engine::GenerationListener> listener) {
+  engine::GenerationSpec generation = to_generation(spec);
+  const Napi::Value diffusion = spec["diffusion"];
+  if (diffusion.IsUndefined()) return std::make_shared<engine::Generation>(std::move(generation), std::move(listener));
+  const decode::DenoiserOptions options = to_denoiser(diffusion.ToObject(), generation.sampler);
+  return std::make_shared<engine::Diffusion>(std::move(generation), options, std::move(listener));
+}
+
 decode::BeamOptions to_beams(Napi::Object spec) {
   decode::BeamOptions beams{number<int>(spec["width"]), number<int>(spec["groups"]),
                             number<float>(spec["lengthPenalty"]), number<float>(spec["diversityPenalty"])};
@@ -116,9 +142,8 @@ decode::BeamOptions to_beams(Napi::Object spec) {
 
 void define_decoding(Napi::Object exports) {
   define(exports, "generate", [](Info info) {
-    submit<engine::Runner>(
-        info[2], adapted(info[3], std::make_shared<engine::Generation>(to_generation(info[3].ToObject()),
-                                                                       reporter(info, from_progress, from_end))));
+    submit<engine::Runner>(info[2],
+                           adapted(info[3], to_reply(info[3].ToObject(), reporter(info, from_progress, from_end))));
   });
 
   define(exports, "searchBeams", [](Info info) {

@@ -29,6 +29,7 @@ Napi::Value from_model(Napi::Env env, const engine::LoadedModel& model) {
   object["contextLength"] = model.context_length;
   object["vocabSize"] = model.vocab_size;
   object["weightBytes"] = double(model.weight_bytes);
+  object["canvas"] = model.canvas;
   return object;
 }
 
@@ -67,6 +68,17 @@ std::pair<int, int> to_pin(Napi::Value value) {
   return {pair.at(0), pair.at(1)};
 }
 
+draft::DraftSpec to_draft(Napi::Object spec) {
+  const std::string kind = text(spec["kind"]);
+  using enum draft::DraftSpec::Kind;
+  return {kind == "ngram"    ? ngram
+          : kind == "mtp"    ? mtp
+          : kind == "folder" ? folder
+                             : none,
+          to_folder(text(spec["folder"]), spec["files"], spec.Get("onDisk").ToBoolean()), number<int>(spec["depth"]),
+          spec.Get("tree").ToBoolean(), spec.Get("sampled").ToBoolean()};
+}
+
 engine::LoadSpec to_load_spec(Napi::Object spec) {
   return {to_weights_spec(spec),
           number<int>(spec["contextLength"]),
@@ -75,7 +87,8 @@ engine::LoadSpec to_load_spec(Napi::Object spec) {
           {spec.Get("sharePrefixes").ToBoolean(), size_t(number<int64_t>(spec["prefixBytes"])), text(spec["prefixDir"]),
            number<size_t>(spec["prefixDiskBytes"])},
           text(spec["release"]),
-          {number<size_t>(spec["expertBytes"]), list(spec["pinnedExperts"], to_pin), text(spec["expertDir"])}};
+          {number<size_t>(spec["expertBytes"]), list(spec["pinnedExperts"], to_pin), text(spec["expertDir"])},
+          to_draft(spec.Get("draft").ToObject())};
 }
 
 }  // namespace

@@ -28,7 +28,21 @@ export interface WeightsSpec {
   made?: readonly FileHead[];
 }
 
+export interface DraftSpec {
+  kind: "none" | "ngram" | "mtp" | "folder";
+  /** For "folder". `files` are as `made` above; unless it is `onDisk`, they are all that there is. */
+  folder: string;
+  files: readonly FileHead[] | undefined;
+  onDisk: boolean;
+  /** 0 lets the engine choose. */
+  depth: number;
+  tree: boolean;
+  /** Whether sampled replies get drafts too. */
+  sampled: boolean;
+}
+
 export interface LoadSpec extends WeightsSpec {
+  draft: DraftSpec;
   /** 0 picks the default. */
   contextLength: number;
   maxConcurrency: number;
@@ -91,9 +105,24 @@ export interface NativeModel {
   contextLength: number;
   vocabSize: number;
   weightBytes: number;
+  /** Unless it is 0, it writes by denoising this many tokens at a time. */
+  canvas: number;
+}
+
+/** As in cpp/decode/denoiser.h. */
+export interface DiffusionSpec {
+  steps: number;
+  hottest: number;
+  coolest: number;
+  confidence?: number;
+  entropyBound: number;
+  stableSteps: number;
+  finalEntropy: number;
 }
 
 export interface GenerationSpec {
+  /** For a model with a canvas. */
+  diffusion?: DiffusionSpec;
   prompt: Uint32Array;
   /** How many of the last tokens of `prompt` an earlier run of this call drew. They do not count towards `maxTokens`. */
   resumed: number;
@@ -211,6 +240,9 @@ export interface GenerationProgress {
   cached: number;
   /** Since the request left the queue. */
   seconds: number;
+  /** If it gets drafts: the guesses that have been verified so far, and those that were right. */
+  drafted?: number;
+  accepted?: number;
   /** Absent until the whole prompt has run. */
   token?: number;
   /** With `logprobs`: the token itself, then the alternatives. */

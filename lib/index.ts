@@ -18,6 +18,8 @@ export type { ExpertOptions, KvCacheOptions, PrefixCacheOptions } from "./model/
 export type { Chat, ChatOptions } from "./model/chat.js";
 export type { Curve } from "./model/curve.js";
 export type { BeamOptions } from "./model/decoding-options.js";
+export type { DiffusionOptions } from "./model/diffusion.js";
+export type { DraftOptions } from "./model/draft.js";
 export { type Estimate, estimate } from "./model/estimate.js";
 export type { GenerateOptions } from "./model/generate-options.js";
 export { loadModel } from "./model/load.js";

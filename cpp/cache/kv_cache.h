@@ -27,6 +27,7 @@ class KvCache {
   // What `rewind` would leave.
   int reach(int length) const { return store_.reach(std::min(length_, length)); }
   const ops::KvStore& store() const { return store_; }
+  ops::KvStore& store() { return store_; }
   const std::shared_ptr<const ops::KvPlan>& plan() const { return store_.plan(); }
 
   // The bytes that room for `count` more tokens takes, and the taking of them. A ring takes only what a step needs.
@@ -40,10 +41,24 @@ class KvCache {
     return {&store_, length_ - count, count};
   }
 
+  // The same within what `reserve` took. A ring then keeps all that it had.
+  ops::Segment extend_reserved(int count) {
+    if (plan()->is_recurrent()) store_.states().reserve(*plan());
+    store_.advance(length_ += count);
+    return {&store_, length_ - count, count};
+  }
+
   // Forgets every token past `length`, and as many more as it must.
   void rewind(int length) {
-    length_ = reach(length);
+    take_back(length);
     store_.truncate(length_);
+  }
+  // The same, but the keys and values of tokens that have to run again stay where a drafter can read them.
+  void take_back(int length) {
+    const int kept = std::min(length_, length);
+    length_ = reach(length);
+    store_.states().rewind(length_);
+    store_.truncate(length_ ? kept : 0);
   }
   void clear() { rewind(0); }
 

@@ -67,10 +67,14 @@ class AttentionRun {
   int threads_for(size_t rows) const { return rows < kMinParallelRows ? 1 : threads_; }
   // The last that the row sees.
   int position_of(const Tile& tile, int row) const {
+    if (tile.sequence->both_ways) return tile.sequence->position + tile.sequence->count - 1;
     return tile.sequence->position + (in_.keys || in_.causal ? (tile.first_row + row) / group_ : -1);
   }
   int query_head_of(const Tile& tile, int row) const { return tile.head * group_ + (tile.first_row + row) % group_; }
-  int first_page_of(const Tile& tile) const { return in_.shape.oldest_seen(position_of(tile, 0)) / kPage; }
+  int oldest_of(const Tile& tile, int row) const {
+    return in_.shape.oldest_seen(tile.sequence->both_ways ? tile.sequence->position : position_of(tile, row));
+  }
+  int first_page_of(const Tile& tile) const { return oldest_of(tile, 0) / kPage; }
   int pages_of(const Tile& tile) const { return position_of(tile, tile.rows - 1) / kPage + 1; }
   float* partials_of(const Tile& tile, int page) const {
     return partials_ + (tile.partials + size_t(page - first_page_of(tile)) * tile.rows) * stride_;
@@ -148,6 +152,7 @@ class AttentionRun {
 
   // Rows are in order of position, so those that reach a page are the last ones.
   int first_row_in(const Tile& tile, int page) const {
+    if (tile.sequence->both_ways) return 0;
     return std::max(0, (page * kPage - tile.sequence->position) * group_ - tile.first_row);
   }
 
@@ -157,10 +162,11 @@ class AttentionRun {
     const uint8_t* mask = in_.masks ? in_.masks[&sequence - in_.sequences.data()] : nullptr;
     for (int row = first_row_in(tile, page); row < tile.rows; row += kRowBlock) {
       Queries queries{values + row * padded_, std::min(kRowBlock, tile.rows - row), {}, {}, {}, {}, in_.cap};
+      queries.skips_masked = sequence.branches && page == pages_of(tile) - 1;
       for (int r = 0; r < queries.rows; ++r) {
         const int position = position_of(tile, row + r);
         queries.visible[r] = std::min(kPage, position + 1 - page * kPage);
-        queries.hidden[r] = std::clamp(in_.shape.oldest_seen(position) - page * kPage, 0, kPage);
+        queries.hidden[r] = std::clamp(oldest_of(tile, row + r) - page * kPage, 0, kPage);
         if (!mask) continue;
         queries.masks[r] =
             mask + size_t(position - sequence.position) * (sequence.position + sequence.count) + page * kPage;

@@ -13,6 +13,11 @@ struct Sequence {
   int first, count, position;
   // Null for those that a window has left behind.
   std::vector<uint8_t*> pages;
+  // As in ops::Segment.
+  bool both_ways = false;
+  // Its mask hides other branches of a tree. If the tree lies in one page, a token's result then has the same bits as
+  // if they were not there.
+  bool branches = false;
 };
 
 // Of the first `2 * pairs` values of a head.

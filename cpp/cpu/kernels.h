@@ -130,6 +130,8 @@ struct Queries {
   const float* biases[kRowBlock] = {};
   // The limit of a soft cap on the scores, or 0.
   float cap = 0;
+  // Weights are summed as if the masked positions had no place in the page.
+  bool skips_masked = false;
 };
 
 // Attention over some pages, not yet normalised, is `padded` weighted values, the largest score, and the sum of the

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "ops/attention.h"
+
 namespace mi::decode {
 
 Choice Draw::read() const {
@@ -41,6 +43,15 @@ Draw Sampler::draw(const mx::array& logits, const Constraint* constraint) {
     arrays.insert(arrays.end(), {scored, mx::take(logits, scored)});
   }
   return Draw(std::move(arrays));
+}
+
+std::vector<Draw> Sampler::foresee(const mx::array& logits) {
+  std::vector<Draw> draws;
+  if (!backend_.plain || !filters_.empty()) return draws;
+  const std::mt19937_64 before = random_;
+  for (int row = 0; row < logits.shape(0); ++row) draws.push_back(draw(ops::rows_of(logits, row, 1)));
+  random_ = before;
+  return draws;
 }
 
 }  // namespace mi::decode

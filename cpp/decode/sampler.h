@@ -56,6 +56,12 @@ class Sampler {
   // `logits` is float32 [1, vocab]. A constraint must allow some token.
   Draw draw(const mx::array& logits, const Constraint* constraint = nullptr);
 
+  // What `draw` would make of each row in turn, for a device that is slow to answer; or nothing, if a draw depends on
+  // those before it. `skip` then stands for one of them.
+  std::vector<Draw> foresee(const mx::array& logits);
+  void skip() { random_.discard(1); }
+  bool is_greedy() const { return sampling_.temperature == 0; }
+
  private:
   ops::Backend backend_;
   ops::Sampling sampling_;

@@ -6,8 +6,8 @@
 namespace mi::engine {
 namespace {
 
-// A wrong guess wastes the rest of its draft.
-constexpr int kMaxDraft = 16;
+// Past this many tokens to run again, a reply catches up first, or each miss would repeat more.
+constexpr int kMaxReplayed = 16;
 
 }  // namespace
 
@@ -54,6 +54,7 @@ void Generation::start(const Setting& setting) {
     for (const uint32_t token : known.subspan(prompt_length_)) constraint_->accept(token);
   }
   start_from_known(setting.plan);
+  if (sampler_->is_greedy() ? setting.drafts_greedy : setting.drafts_sampled) counts_.emplace();
   end_if_due(false);
   guess_ahead();
 }
@@ -71,8 +72,32 @@ mx::array Generation::tokens(int count) const {
   if (first >= known) return *last_;
   std::vector<uint32_t> ids(sequence_.tokens.begin() + first,
                             sequence_.tokens.begin() + std::min(first + count, known));
-  ids.insert(ids.end(), draft_.begin(), draft_.begin() + (count - ids.size()));
+  for (size_t guess = 0; int(ids.size()) < count; ++guess) ids.push_back(draft_.guesses[guess].token);
   return ops::array_of(ids);
+}
+
+int Generation::draft_room() const {
+  const bool can = counts_ && draft_.empty() && !waits_ && replayed_ <= kMaxReplayed;
+  return can && sequence_.cache->plan() == setting_->plan ? max_length_ - length_ - 1 : 0;
+}
+
+void Generation::propose(draft::Draft draft) {
+  draft_ = std::move(draft);
+  forced_ = false;
+}
+
+void Generation::describe(models::Batch& batch) {
+  ops::Segment& segment = batch.segments.back();
+  const int known = int(sequence_.tokens.size()), end = segment.end();
+  if (segment.position >= known || end <= known + draft_.trunk()) return;
+  std::vector<uint8_t> seen(size_t(segment.count) * end);
+  for (int place = segment.position; place < end; ++place) {
+    uint8_t* own = &seen[size_t(place - segment.position) * end];
+    std::fill_n(own, std::min(place + 1, known), 1);
+    for (int guess = place - known; guess >= 0; guess = draft_.guesses[guess].parent) own[known + guess] = 1;
+    segment.depths.push_back(place < known ? place : known - 1 + draft_.depth_of(place - known));
+  }
+  segment.mask = mx::array(seen.begin(), {segment.count, end}, mx::bool_);
 }
 
 decode::Draw Generation::draw(const mx::array& logits, int row) {
@@ -86,30 +111,55 @@ Readback Generation::advance(int, const std::optional<mx::array>& logits) {
   if (!logits) return {{}, [this] { listener_->progress(clock_.progress(cache().length(), std::nullopt)); }};
   // A step that was queued before the host saw the last token has no draft. The one after it can, if it waits.
   waits_ = !draft_.empty();
-  draft_.resize(logits->shape(0) - 1);
-  const decode::Draw first = draw(*logits, 0);
-  return {first.arrays(),
-          [this, first, logits = *logits, draft = std::exchange(draft_, {})] { accept(first, logits, draft); }};
+  replayed_ = 0;
+  draft_.guesses.resize(logits->shape(0) - 1);
+  std::vector draws{draw(*logits, 0)};
+  if (const int guesses = constraint_ ? 0 : draft_.trunk())
+    std::ranges::move(sampler_->foresee(ops::rows_of(*logits, 1, guesses)), std::back_inserter(draws));
+  std::vector<mx::array> arrays;
+  for (const decode::Draw& each : draws) arrays.insert(arrays.end(), each.arrays().begin(), each.arrays().end());
+  return {std::move(arrays), [this, draws = std::move(draws), logits = *logits, draft = std::exchange(draft_, {})] {
+            accept(draws, logits, draft);
+          }};
 }
 
-void Generation::accept(const decode::Draw& first, const mx::array& logits, std::span<const uint32_t> draft) {
+decode::Choice Generation::choice_at(int row, std::span<const decode::Draw> draws, const mx::array& logits) {
+  if (row >= int(draws.size())) {
+    const decode::Draw next = draw(logits, row);
+    mx::eval(next.arrays());
+    return next.read();
+  }
+  sampler_->skip();
+  last_ = draws[row].token();
+  ++length_;
+  return draws[row].read();
+}
+
+void Generation::accept(std::span<const decode::Draw> draws, const mx::array& logits, const draft::Draft& draft) {
   waits_ = false;
-  decode::Choice choice = first.read();
-  for (size_t row = 0;; ++filled_) {
+  if (counts_ && !forced_) counts_->drafted += draft.size();
+  decode::Choice choice = draws[0].read();
+  // Until the draws leave the trunk, the cache holds their tokens.
+  bool on_trunk = !draft.empty();
+  for (int guess = -1;; filled_ += forced_) {
     if (!choice.finite)
       return setting_->can_widen(cache()) ? start_from_known(setting_->wide_plan) : abandon(non_finite_logits());
     const uint32_t token = choice.token;
-    const bool guessed = row < draft.size() && token == draft[row], stops = spec_.rules.stops(token);
-    if (!guessed && !draft.empty()) cache().rewind(int(sequence_.tokens.size()));
+    const bool stops = spec_.rules.stops(token);
+    guess = draft.child(guess, token);
+    if ((guess < 0 || guess >= draft.trunk()) && std::exchange(on_trunk, false))
+      cache().take_back(int(sequence_.tokens.size()));
     sequence_.tokens.push_back(token);
-    listener_->progress(clock_.progress(prompt_length_, std::move(choice)));
+    if (counts_ && !forced_) counts_->accepted += guess >= 0;
+    GenerationProgress progress = clock_.progress(prompt_length_, std::move(choice));
+    progress.drafts = counts_;
+    listener_->progress(std::move(progress));
     if (constraint_ && !stops) constraint_->accept(token);
     end_if_due(stops);
-    if (ended() || !guessed) break;
-    const decode::Draw next = draw(logits, int(++row));
-    mx::eval(next.arrays());
-    choice = next.read();
+    if (ended() || guess < 0) break;
+    choice = choice_at(guess + 1, draws, logits);
   }
+  if (!draft.empty() && cache().length()) replayed_ = left() - 1;
   guess_ahead();
 }
 
@@ -123,10 +173,9 @@ void Generation::end_if_due(bool stopped) {
 }
 
 void Generation::guess_ahead() {
-  // A recurrent state goes back to before a rejected draft. It catches up first, or each miss would repeat more.
-  const bool behind = last_ && cache().plan()->is_recurrent() && left() > 1;
-  if (constraint_ && spec_.fill && !ended() && !behind)
-    draft_ = constraint_->forced(std::min(kMaxDraft, max_length_ - length_ - 1));
+  if (!constraint_ || !spec_.fill || ended() || (last_ && cache().plan()->is_recurrent() && left() > 1)) return;
+  draft_ = draft::Draft::chain(constraint_->forced(std::min(draft::kMaxDepth, max_length_ - length_ - 1)));
+  forced_ = true;
 }
 
 }  // namespace mi::engine

@@ -24,6 +24,11 @@ struct GenerationSpec {
 // Checks the banned tokens. If there is a constraint, it also has to know of those that the logit bias bans.
 void complete_rules(GenerationSpec& spec, int vocab);
 
+struct DraftCounts {
+  // Guesses that were verified, and those of them that were right.
+  int drafted = 0, accepted = 0;
+};
+
 struct GenerationProgress {
   // Tokens of the prompt that are done, and those of them that did not have to run.
   int prefilled, cached;
@@ -31,6 +36,8 @@ struct GenerationProgress {
   std::optional<decode::Choice> choice;
   // Since the request left the queue.
   double seconds;
+  // So far, if it gets drafts.
+  std::optional<DraftCounts> drafts = {};
 };
 
 // Makes a request's reports, which do not go back when it is computed again.
@@ -57,9 +64,10 @@ using GenerationListener = Listener<GenerationProgress, GenerationEnd>;
 
 // Runs a prompt, and then feeds each drawn token back.
 //
-// Forced text runs in the same step as the token before it, as a draft. Every token is still drawn from its own logits,
-// and the draft counts only as far as the draws agree with it. So it never changes where the model would split the
-// text.
+// A draft, of forced text or of a drafter's guesses, runs in the same step as the token before it. Every token is still
+// drawn from its own logits, and the draft counts only as far as the draws agree with it. For a guess that is one token,
+// this is the rule of accepting or resampling: it stands with its own probability, and otherwise the draw is from the
+// rest. So a draft changes no token, for any seed.
 class Generation : public Request {
  public:
   Generation(GenerationSpec spec, std::shared_ptr<GenerationListener> listener);
@@ -67,10 +75,13 @@ class Generation : public Request {
   void start(const Setting& setting) override;
   void begin() override { clock_.begin(cache().length()); }
   cache::KvCache& cache() override { return *sequence_.cache; }
-  int ready_tokens() const override { return length_ < max_length_ && !waits_ ? left() + int(draft_.size()) : 0; }
-  bool decoding() const override { return last_ && left() == 1; }
+  int ready_tokens() const override { return length_ < max_length_ && !waits_ ? left() + draft_.size() : 0; }
+  bool decoding() const override { return last_ && left() <= 1 + replayed_; }
+  int draft_room() const override;
+  void propose(draft::Draft draft) override;
   mx::array tokens(int count) const override;
   int logits_wanted(int count) const override { return std::max(0, count + 1 - left()); }
+  void describe(models::Batch& batch) override;
   Readback advance(int count, const std::optional<mx::array>& logits) override;
 
   cache::Sequence* sequence() override { return &sequence_; }
@@ -85,8 +96,9 @@ class Generation : public Request {
   // With an empty cache, and forgetting any token that the host has not accepted.
   void start_from_known(std::shared_ptr<const ops::KvPlan> plan);
   decode::Draw draw(const mx::array& logits, int row);
-  // `first` was drawn from the first row. The other rows follow the tokens of the draft.
-  void accept(const decode::Draw& first, const mx::array& logits, std::span<const uint32_t> draft);
+  // `draws` are those of the first rows. The rows after the first follow the guesses of the draft.
+  void accept(std::span<const decode::Draw> draws, const mx::array& logits, const draft::Draft& draft);
+  decode::Choice choice_at(int row, std::span<const decode::Draw> draws, const mx::array& logits);
   // Ends the request if no token can follow.
   void end_if_due(bool stopped);
   void guess_ahead();
@@ -102,7 +114,12 @@ class Generation : public Request {
   std::optional<decode::Constraint> constraint_;
   std::optional<mx::array> last_;
   // A guess at the tokens after those of `sequence_`.
-  std::vector<uint32_t> draft_;
+  draft::Draft draft_;
+  // It is text that the grammar forces.
+  bool forced_ = false;
+  std::optional<DraftCounts> counts_;
+  // Tokens that were right in the last draft, but have to run again: off its trunk, or for a recurrent state.
+  int replayed_ = 0;
   // The next step depends on what the host makes of the last.
   bool waits_ = false;
   PrefillClock clock_;

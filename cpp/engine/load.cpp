@@ -31,6 +31,7 @@ class ModelPlan {
         streaming_(spec.experts.cache_bytes ? std::make_unique<weights::Streaming>(loader, spec.experts) : nullptr),
         model_type_(config["model_type"].string()),
         model_(build_({config, loader, spec.context_length})),
+        drafter_(spec.draft, {spec.folder, config, loader, spec.quantize, spec.context_length, spec.cache}, model_),
         shape_(model_->shape()),
         cache_(cache::plan_cache(loader.backend(), shape_.cache,
                                  {spec.cache.encoding, spec.cache.layout, weights::read_cache_widths(spec.folder)})) {
@@ -47,7 +48,7 @@ class ModelPlan {
     Estimate estimate = sizes_;
     const ops::Backend& backend = loader.backend();
     if (backend.plain || !holds_all() || backend.free_bytes() < 2 * cpu::kBandwidthProbeBytes) return estimate;
-    const double weights = double(dense_bytes() + loader.tally().expert_bytes - shape_.idle_bytes);
+    const double weights = double(dense_bytes() + loader.tally().expert_bytes - shape_.idle_bytes - drafter_.weight_bytes());
     estimate.tokens_per_second = kProductShare * cpu::measure_bandwidth(backend.host, loader.main_format()) / weights;
     return estimate;
   }
@@ -90,13 +91,16 @@ class ModelPlan {
                             sizes_.context_length,
                             loader.targets(),
                             streaming_ ? streaming_->finish() : nullptr,
-                            holds_all()};
-    return {make_owned<Runner>(std::move(model_), setup),
+                            holds_all(),
+                            spec_.draft};
+    auto drafter = drafter_.finish(*model_, cache_.budget);
+    return {make_owned<Runner>(std::move(model_), setup, std::move(drafter)),
             model_type_,
             backend.device_name(),
             sizes_.context_length,
             shape_.vocab_size,
-            sizes_.weight_bytes};
+            sizes_.weight_bytes,
+            shape_.canvas};
   }
 
   weights::Loader loader;
@@ -122,8 +126,12 @@ class ModelPlan {
 
   size_t work_bytes(const ops::Backend& backend) const {
     // A layer's activations, as many again that MLX has allocated ahead or kept, and a few copies of each row's logits.
-    return 2 * backend.max_step_tokens() * shape_.values_per_token * mx::size_of(backend.dtype) +
-           3 * spec_.limits.max_concurrency * shape_.vocab_size * sizeof(float);
+    // A step with drafts has no prompt.
+    const size_t values = std::max(shape_.values_per_token, drafter_.values_per_token());
+    const size_t logits = shape_.vocab_size * sizeof(float);
+    const size_t guesses = spec_.draft.kind == draft::DraftSpec::Kind::none ? 0 : draft::kMaxGuesses;
+    return std::max(2 * backend.max_step_tokens() * values * mx::size_of(backend.dtype), guesses * logits) +
+           3 * (shape_.canvas ? shape_.canvas : spec_.limits.max_concurrency) * logits;
   }
 
   Estimate measure() const {
@@ -170,6 +178,7 @@ class ModelPlan {
   std::unique_ptr<weights::Streaming> streaming_;
   std::string model_type_;
   std::unique_ptr<models::LanguageModel> model_;
+  draft::DrafterPlan drafter_;
   models::ModelShape shape_;
   ops::KvPlan cache_;
   Estimate sizes_{};

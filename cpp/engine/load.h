@@ -17,6 +17,7 @@ struct LoadSpec : WeightsSpec {
   // Caches on disk are used only by the release that wrote them.
   std::string release = "";
   weights::ExpertOptions experts = {};
+  draft::DraftSpec draft = {};
 
   static constexpr size_t kDefaultBytes = -1;
 };
@@ -26,6 +27,8 @@ struct LoadedModel {
   std::string model_type, device;
   int context_length, vocab_size;
   size_t weight_bytes;
+  // As in models::ModelShape.
+  int canvas;
 };
 
 struct Estimate {

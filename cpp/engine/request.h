@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "cache/kv_cache.h"
+#include "draft/draft.h"
 #include "models/model.h"
 
 namespace mi::engine {
@@ -21,6 +22,8 @@ struct Setting {
   const models::LanguageModel* model;
   // The second is for a sequence whose numbers have left float16's range. It may be null.
   std::shared_ptr<const ops::KvPlan> plan, wide_plan;
+  // Whether replies get drafts if they are greedy, and if they are not.
+  bool drafts_greedy = false, drafts_sampled = false;
 
   bool can_widen(const cache::KvCache& cache) const { return wide_plan && cache.plan() != wide_plan; }
 };
@@ -46,6 +49,11 @@ class Request {
   virtual void forget() { cache().clear(); }
   virtual int ready_tokens() const = 0;
   virtual bool decoding() const = 0;
+  // Its next tokens need a step of their own.
+  virtual bool runs_alone() const { return false; }
+  // How deep a draft it could verify in its next step, and the giving of one, once every step has been delivered.
+  virtual int draft_room() const { return 0; }
+  virtual void propose(draft::Draft) {}
 
   // The next `count` ids, as uint32 [count].
   virtual mx::array tokens(int count) const = 0;

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/digest.h"
+#include "draft/acceptance.h"
 #include "engine/request.h"
 
 namespace mi::engine {
@@ -15,6 +16,15 @@ struct Row {
     ops::Budget::Charge charge;
     std::vector<cache::SavedPage> pages = {};
     std::atomic<bool> done = false;
+  };
+
+  struct Drafting {
+    draft::Acceptance acceptance;
+    // The last that was made, whether or not it was verified, and how many tokens the sequence then had.
+    draft::Draft draft = {};
+    size_t made_at = 0;
+    // The drafter's.
+    std::shared_ptr<void> notes = nullptr;
   };
 
   std::shared_ptr<Request> request;
@@ -35,6 +45,7 @@ struct Row {
   // The names of its first pages, and how many of those have been offered to the disk.
   std::vector<Digest> page_names = {};
   int pages_offered = 0;
+  std::optional<Drafting> drafting = {};
 
   // The most tokens that its next step may take. A recurrent state can be kept only where a step ends.
   int step_limit() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <numeric>
 
 #include "cache/options.h"
 #include "engine/thread.h"
@@ -23,11 +24,12 @@ bool has_ended(Request& request) {
 
 }  // namespace
 
-Runner::Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup)
+Runner::Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup, std::unique_ptr<draft::Drafter> drafter)
     : model_(std::move(model)),
       setup_(std::move(setup)),
-      setting_{model_.get(), setup_.plan, cache::widen(*setup_.plan)},
+      setting_{model_.get(), setup_.plan, cache::widen(*setup_.plan), drafter != nullptr, drafter && setup_.draft.sampled},
       pacer_(model_->backend().assumed_speed()) {
+  if (drafter) speculator_.emplace(std::move(drafter), setup_.draft);
   setup_.plan->budget->release = [this](ops::Spare kind) { return release(kind); };
 }
 
@@ -95,6 +97,7 @@ void Runner::dispose() {
     if (const auto adapter = known.lock()) *adapter = {};
   }
   prefixes_.reset();
+  speculator_.reset();
   model_.reset();
   set_stepping(false);
   mx::clear_cache();
@@ -141,9 +144,10 @@ void Runner::turn() {
   drop_ended();
   admit();
   try {
+    const bool drafts = speculate();
     prepare_rows();
     publish_stats();
-    run_step();
+    run_step(drafts);
     trim_if_idle();
   } catch (...) {
     recover(Error::current());
@@ -158,8 +162,13 @@ void Runner::turn() {
   if (!in_flight_.empty() || (!stalled && !(rows_.empty() && waiting_.empty()))) wake();
 }
 
-void Runner::run_step() {
-  const ops::Backend& backend = model_->backend();
+bool Runner::speculate() {
+  if (!speculator_ || !(in_flight_.empty() || speculator_->is_due(rows_))) return false;
+  collect(std::exchange(in_flight_, {}));
+  return speculator_->propose(rows_);
+}
+
+std::vector<Demand> Runner::demands() {
   const models::ModelShape shape = model_->shape();
   const auto is_ready = [&](const Row& row, bool wide) {
     return row.ready && !row.request->ended() && (row.request->cache().plan() != setup_.plan) == wide;
@@ -171,9 +180,16 @@ void Runner::run_step() {
   for (const auto& row : rows_) {
     Request& request = *row->request;
     const double attention = kAttentionCost * shape.work_per_position * request.cache().length();
-    demands.push_back(
-        {is_ready(*row, wide_turn_) ? row->step_limit() : 0, request.decoding(), shape.work_per_token + attention});
+    demands.push_back({is_ready(*row, wide_turn_) ? row->step_limit() : 0, request.decoding(),
+                       shape.work_per_token + attention, request.runs_alone()});
   }
+  take_turns(demands, steps_);
+  return demands;
+}
+
+void Runner::run_step(bool drafts) {
+  const ops::Backend& backend = model_->backend();
+  const std::vector<Demand> demands = this->demands();
   const std::vector<int> granted =
       plan_step(demands, {backend.max_step_tokens(), setup_.paced ? pacer_.work() : INFINITY},
                 [&](int tokens) { return backend.chunk_size(tokens); });
@@ -187,6 +203,11 @@ void Runner::run_step() {
     prefills |= !demands[i].decoding;
   }
   set_stepping(!step.empty());
+  const int sequences = int(step.rows().size()), tokens = std::accumulate(granted.begin(), granted.end(), 0);
+  steps_ += sequences > 0;
+  const bool runs_ahead = backend.runs_ahead() && !prefills && !drafts;
+  // It waits for one step, and so shows what a step takes.
+  const bool timed = sequences && runs_ahead != in_flight_.empty();
 
   const auto started = std::chrono::steady_clock::now();
   try {
@@ -200,12 +221,11 @@ void Runner::run_step() {
     step.abandon(Error::current());
     throw;
   }
-  if (backend.runs_ahead() && !prefills) {
-    in_flight_ = std::move(step);
-    return;
-  }
-  collect(std::move(step));
-  if (prefills) pacer_.record(work, std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count());
+  runs_ahead ? void(in_flight_ = std::move(step)) : collect(std::move(step));
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+  if (prefills) pacer_.record(work, seconds);
+  if (speculator_ && prefills) speculator_->interrupt();
+  if (speculator_ && !prefills && timed) speculator_->record(sequences, tokens, seconds);
 }
 
 // Room that a burst of requests left behind goes back to the system.

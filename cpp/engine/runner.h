@@ -5,6 +5,7 @@
 #include "cache/session_file.h"
 #include "engine/prefixes.h"
 #include "engine/scheduler.h"
+#include "engine/speculator.h"
 #include "engine/step.h"
 #include "weights/expert_store.h"
 
@@ -25,6 +26,7 @@ struct RunnerSetup {
   std::shared_ptr<const weights::ExpertStats> experts = nullptr;
   // Whether steps are kept short. If each has to read the experts from disk, shorter ones are hardly sooner over.
   bool paced = true;
+  draft::DraftSpec draft = {};
 };
 
 struct RunnerStats {
@@ -34,7 +36,7 @@ struct RunnerStats {
 // A loaded model and its requests. They join and leave between steps. Call it on the engine thread only.
 class Runner : public std::enable_shared_from_this<Runner> {
  public:
-  Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup);
+  Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup, std::unique_ptr<draft::Drafter> drafter = {});
   ~Runner();
 
   void submit(std::shared_ptr<Request> request);
@@ -57,7 +59,10 @@ class Runner : public std::enable_shared_from_this<Runner> {
   void turn();
   void admit();
   void drop_ended();
-  void run_step();
+  // Returns whether any row got a draft.
+  bool speculate();
+  std::vector<Demand> demands();
+  void run_step(bool drafts);
   void trim_if_idle();
   void collect(Step step);
   void recover(const Error& error);
@@ -76,6 +81,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   const RunnerSetup setup_;
   Setting setting_;
   Pacer pacer_;
+  std::optional<Speculator> speculator_;
   std::optional<Prefixes> prefixes_;
   std::deque<std::shared_ptr<Request>> waiting_;
   // Oldest first.
@@ -84,6 +90,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   std::vector<std::weak_ptr<weights::Adapter>> adapters_;
   // A decoding step that is queued, and not yet read.
   Step in_flight_;
+  size_t steps_ = 0;
   bool turn_posted_ = false, stepping_ = false, wide_turn_ = false;
   std::atomic<size_t> active_count_ = 0, prefix_bytes_ = 0;
 };

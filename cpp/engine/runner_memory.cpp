@@ -21,7 +21,7 @@ void Runner::set_stepping(bool stepping) {
 
 bool Runner::release(ops::Spare kind) {
   if (kind == ops::Spare::prefixes) {
-    if (!prefixes_ || !prefixes_->memory().evict()) return false;
+    if (!prefixes_ || !prefixes_->memory().evict()) return speculator_ && speculator_->release();
     publish_stats();
     return true;
   }

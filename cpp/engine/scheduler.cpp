@@ -4,6 +4,15 @@
 
 namespace mi::engine {
 
+void take_turns(std::span<Demand> rows, size_t turn) {
+  const size_t loners = std::ranges::count_if(rows, [](const Demand& row) { return row.tokens && row.alone; });
+  if (!loners) return;
+  turn %= loners + std::ranges::any_of(rows, [](const Demand& row) { return row.tokens && !row.alone; });
+  for (size_t loner = 0; Demand& row : rows) {
+    if (row.tokens && turn != (row.alone ? loner++ : loners)) row.tokens = 0;
+  }
+}
+
 std::vector<int> plan_step(std::span<const Demand> rows, Budget budget, const std::function<int(int)>& chunk_size) {
   std::vector<int> granted(rows.size());
   std::vector<size_t> prompts;

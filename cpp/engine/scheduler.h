@@ -15,12 +15,18 @@ struct Demand {
   bool decoding;
   // Multiply-adds for each of them.
   double work;
+  // It shares no step.
+  bool alone = false;
 };
 
 struct Budget {
   int tokens;
   double work;
 };
+
+// Rows that share no step take turns with each other, and with all the rest together. Leaves tokens to those whose turn
+// this is.
+void take_turns(std::span<Demand> rows, size_t turn);
 
 // How many tokens each row gets. Every decoding row gets its own, so that a long prompt cannot freeze a reply. Prompts
 // share the budget equally, and what a short one leaves goes to the longer ones. Each gets at least one token, and

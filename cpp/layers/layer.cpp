@@ -4,7 +4,9 @@
 
 namespace mi::layers {
 
-std::string Site::path(const std::string& name) const { return join("model.layers.", index, '.', name); }
+std::string Site::path(const std::string& name) const {
+  return prefix ? *prefix + name : join("model.layers.", index, '.', name);
+}
 
 ops::Norm Site::norm(const std::string& name, int size) const {
   if (!size) size = hidden;

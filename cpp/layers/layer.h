@@ -24,6 +24,8 @@ struct Site {
   float eps;
   // Or else RMS norms.
   bool layer_norms = false;
+  // Of its modules, unless that is "model.layers.", its index and a dot.
+  std::optional<std::string> prefix = std::nullopt;
 
   // Names are those of modules within the layer.
   std::string path(const std::string& name) const;
@@ -45,6 +47,8 @@ struct Mixer {
   double work_per_position = 0;
   // Whether it keeps anything of the tokens for later ones.
   bool writes = true;
+  // Unless it is empty: keeps what it would of rows that are already normalised, once the results are evaluated.
+  std::function<std::vector<mx::array>(const Pass&, const mx::array&)> store = {};
 };
 
 // A function of each token alone, which adds its result to the residual if it is given one.
@@ -63,6 +67,7 @@ struct Layer {
 
   // All that follows `mixer.mix`.
   mx::array finish(const Pass& pass, const mx::array& x, const mx::array& mixed) const;
+  mx::array operator()(Pass& pass, const mx::array& x) const { return finish(pass, x, mixer.mix(pass, x)); }
 };
 
 }  // namespace mi::layers

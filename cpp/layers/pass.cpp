@@ -40,10 +40,9 @@ void Pass::narrow(std::span<const uint32_t> rows) {
   adapted_ = std::move(adapted);
   std::vector<ops::Segment> segments;
   int first = 0;
-  for (const auto& [store, position, count, mask] : attention->segments()) {
-    if (const int kept = place_of(first + count) - place_of(first))
-      segments.push_back({store, position + count - kept, kept});
-    first += count;
+  for (const ops::Segment& segment : attention->segments()) {
+    if (const int kept = place_of(first + segment.count) - place_of(first)) segments.push_back(segment.last(kept));
+    first += segment.count;
   }
   attention.emplace(backend, std::move(segments));
   if (extra) extra = mx::take(*extra, ops::array_of(rows), 0);

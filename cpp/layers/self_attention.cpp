@@ -62,6 +62,13 @@ class SelfAttention {
     return config_.gated ? ops::activate(pass.backend, {ops::Curve::sigmoid}, parts.back(), heads) : heads;
   }
 
+  std::vector<mx::array> store(const Pass& pass, const mx::array& x) const {
+    const std::vector<mx::array> kv =
+        pass.project(x, {}, {projections_.begin() + 1, projections_.begin() + (config_.keys_are_values ? 2 : 3)});
+    const mx::array keys = whole_norms_ ? pass.normalise(kv[0], whole_norms_->keys) : kv[0];
+    return pass.attention->store(layer_, keys, kv.back(), pattern_);
+  }
+
  private:
   AttentionConfig config_;
   int layer_;
@@ -91,9 +98,12 @@ Mixer self_attention(const Site& site, const Input& input, const AttentionConfig
   if (!c.shared_layer)
     site.cache.layers[site.index] = {.layers = 1, .heads = c.kv_heads, .dim = c.head_dim, .window = c.window};
   const int width = c.heads * c.head_dim;
-  return {SelfAttention(site, input, c),
-          site.loader.linear(site.path(join("self_attn.", c.names.output)), site.hidden, width, c.output_bias),
-          2.0 * width, !c.shared_layer};
+  const SelfAttention attention(site, input, c);
+  Mixer mixer{attention,
+              site.loader.linear(site.path(join("self_attn.", c.names.output)), site.hidden, width, c.output_bias),
+              2.0 * width, !c.shared_layer};
+  if (mixer.writes) mixer.store = std::bind_front(&SelfAttention::store, attention);
+  return mixer;
 }
 
 }  // namespace mi::layers

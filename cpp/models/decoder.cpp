@@ -7,7 +7,7 @@ namespace {
 
 class DecoderModel : public LanguageModel {
  public:
-  DecoderModel(Decoder decoder, ops::Linear head) : decoder_(std::move(decoder)), head_(std::move(head)) {
+  explicit DecoderModel(Decoder decoder) : decoder_(std::move(decoder)) {
     for (size_t i = 0; i < decoder_.stack.size(); ++i) {
       if (decoder_.stack[i].mixer.writes) last_writer_ = i;
     }
@@ -17,15 +17,20 @@ class DecoderModel : public LanguageModel {
   ModelShape shape() const override { return decoder_.shape; }
   mx::array embed(const mx::array& tokens) const override { return decoder_.embed(tokens); }
 
+  const Decoder* decoder() const override { return &decoder_; }
+
   mx::array forward(mx::array x, const Batch& batch) const override {
     if (batch.observe) batch.observe("embedding", x);
     layers::Pass pass(backend(), batch.segments, batch.adapted);
+    if (decoder_.condition) x = decoder_.condition(pass, batch, x);
+    const std::vector<int> tapped = batch.taps ? batch.taps->layers : std::vector<int>();
+    const bool needs_all = !tapped.empty() && size_t(tapped.back()) >= last_writer_;
     if (decoder_.make_extra) pass.extra = decoder_.make_extra(pass, *batch.tokens, x);
     for (size_t i = 0; i < decoder_.stack.size(); ++i) {
       const layers::Layer& layer = decoder_.stack[i];
       mx::array mixed = layer.mixer.mix(pass, x);
       // Once the last cache is written, no token affects another.
-      if (i == last_writer_ && int(batch.wanted.size()) < x.shape(0)) {
+      if (i == last_writer_ && !needs_all && int(batch.wanted.size()) < x.shape(0)) {
         x = ops::take_rows(backend(), x, batch.wanted);
         mixed = ops::take_rows(backend(), mixed, batch.wanted);
         pass.narrow(batch.wanted);
@@ -33,20 +38,17 @@ class DecoderModel : public LanguageModel {
       x = layer.finish(pass, x, mixed);
       backend().end_layer(x);
       if (batch.observe) batch.observe(join("layer ", i), x);
+      if (std::ranges::binary_search(tapped, int(i))) batch.taps->outputs.push_back(x);
     }
-    return x;
+    return int(batch.wanted.size()) < x.shape(0) ? ops::take_rows(backend(), x, batch.wanted) : x;
   }
 
   mx::array logits(const mx::array& hidden) const override {
-    const Decoder::Style& style = decoder_.style;
-    const mx::array raw = ops::norm_project(backend(), hidden, decoder_.norm, {head_})[0];
-    const mx::array logits = ops::times(mx::astype(raw, mx::float32), style.logit_gain);
-    return style.logit_cap ? ops::activate(backend(), {ops::Curve::soft_cap, style.logit_cap}, logits) : logits;
+    return decoder_.logits_of(ops::norm_project(backend(), hidden, decoder_.norm, {{decoder_.head}})[0]);
   }
 
  private:
   Decoder decoder_;
-  ops::Linear head_;
   size_t last_writer_ = 0;
 };
 
@@ -107,13 +109,18 @@ std::shared_ptr<const ops::Matrix> Decoder::load_head() const {
 }
 
 std::unique_ptr<LanguageModel> Decoder::finish() {
-  ops::Linear head{load_head()};
+  head = load_head();
   shape.idle_bytes = size_t(loader.tally().idle_bytes);
-  return std::make_unique<DecoderModel>(std::move(*this), std::move(head));
+  return std::make_unique<DecoderModel>(std::move(*this));
 }
 
 mx::array Decoder::embed(const mx::array& tokens) const {
   return ops::times(ops::embed(backend, embeddings, tokens), style.embedding_gain);
+}
+
+mx::array Decoder::logits_of(const mx::array& product) const {
+  const mx::array logits = ops::times(mx::astype(product, mx::float32), style.logit_gain);
+  return style.logit_cap ? ops::activate(backend, {ops::Curve::soft_cap, style.logit_cap}, logits) : logits;
 }
 
 std::vector<bool> layers_of_type(const Json& config, const std::string& special,

@@ -30,6 +30,8 @@ class Decoder {
   std::unique_ptr<LanguageModel> finish();
 
   mx::array embed(const mx::array& tokens) const;
+  // From what the head makes.
+  mx::array logits_of(const mx::array& product) const;
 
   // Only until the model is built.
   weights::Loader& loader;
@@ -39,8 +41,11 @@ class Decoder {
   const bool tied;
   ModelShape shape;
   ops::Norm norm;
-  std::shared_ptr<const ops::Matrix> embeddings;
+  // The head is loaded last.
+  std::shared_ptr<const ops::Matrix> embeddings, head;
   std::vector<layers::Layer> stack;
+  // Changes the embeddings before the first layer.
+  std::function<mx::array(const layers::Pass&, const Batch&, const mx::array& x)> condition;
   // Makes a pass's `extra` from the tokens and their embeddings.
   std::function<mx::array(const layers::Pass&, const mx::array& tokens, const mx::array& x)> make_extra;
 };

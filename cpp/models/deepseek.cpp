@@ -11,6 +11,8 @@ namespace {
 
 using namespace layers;
 
+constexpr const char* kGlmDefaults = R"({"rms_norm_eps": 1e-5, "n_group": 1, "topk_group": 1})";
+
 ops::Router router_of(const Site& site, const Json& config) {
   cpu::Routing routing = routing_of(config, "n_routed_experts", "num_experts_per_tok");
   routing.sigmoid = true;
@@ -29,13 +31,15 @@ ops::Router router_of(const Site& site, const Json& config) {
   return {routing, site.loader.floats(site.path("mlp.gate.e_score_correction_bias"), {routing.experts})};
 }
 
-Feed feed(const Site& site, const Json& config) {
+bool is_dense(const Json& config, int layer) {
+  const Json types = config["mlp_layer_types"];
+  return types.is_null() ? layer < config["first_k_dense_replace"].count_or(3, kMaxLayers)
+                         : types.list(config["num_hidden_layers"].size(kMaxLayers))[layer].string() != "sparse";
+}
+
+Feed feed(const Site& site, const Json& config, bool dense) {
   const Input input = site.input("post_attention_layernorm");
   const ops::Activation activation = activation_of(config, "hidden_act");
-  const Json types = config["mlp_layer_types"];
-  const bool dense = types.is_null()
-                         ? site.index < config["first_k_dense_replace"].count_or(3, kMaxLayers)
-                         : types.list(config["num_hidden_layers"].size(kMaxLayers))[site.index].string() != "sparse";
   if (dense) return mlp(site, "mlp", input, {config["intermediate_size"].size(kMaxWidth), activation});
   const int inner = config["moe_intermediate_size"].size(kMaxWidth),
             shared = config["n_shared_experts"].count_or(1, kMaxWidth / inner);
@@ -53,12 +57,18 @@ bool has_indexer(const Json& config, int layer) {
   return std::max(layer - first, 0) % std::max(1, config["index_topk_freq"].count_or(1, kMaxLayers)) == 0;
 }
 
-void add_indexer(const Site& site, const Json& config, LatentConfig& attention) {
+void add_indexer(const Site& site, const Json& config, bool own, LatentConfig& attention) {
   attention.seen = config["index_topk"].size_or(2048, 1 << 24);
-  if (!has_indexer(config, site.index) && site.index > 0) return site.loader.ignore(site.path("self_attn.indexer"));
+  if (!own) return site.loader.ignore(site.path("self_attn.indexer"));
   attention.query_rank = config["q_lora_rank"].size(kMaxWidth);
   attention.index_heads = config["index_n_heads"].size(kMaxHeads);
   attention.index_dim = int(config["index_head_dim"].integer(attention.rope_dim, cpu::kMaxHeadDim));
+}
+
+Layer layer_of(const Site& site, const Json& config, const LatentConfig& attention, bool dense) {
+  return {latent_attention(site, site.input("input_layernorm"), attention),
+          std::nullopt,
+          {residual(feed(site, config, dense))}};
 }
 
 std::unique_ptr<LanguageModel> build(const Order& order, const char* defaults, bool indexed) {
@@ -71,8 +81,8 @@ std::unique_ptr<LanguageModel> build(const Order& order, const char* defaults, b
   attention.scale *= rope.score_gain;
   decoder.add_layers([&](const Site& site) -> Layer {
     LatentConfig own = attention;
-    if (indexed) add_indexer(site, config, own);
-    return {latent_attention(site, site.input("input_layernorm"), own), std::nullopt, {residual(feed(site, config))}};
+    if (indexed) add_indexer(site, config, site.index == 0 || has_indexer(config, site.index), own);
+    return layer_of(site, config, own, is_dense(config, site.index));
   });
   // These draft tokens.
   for (int i = 0; i < config["num_nextn_predict_layers"].count_or(1, kMaxLayers); ++i)
@@ -87,7 +97,17 @@ std::unique_ptr<LanguageModel> build_deepseek_v3(const Order& order) {
 }
 
 std::unique_ptr<LanguageModel> build_glm_moe_dsa(const Order& order) {
-  return build(order, R"({"rms_norm_eps": 1e-5, "n_group": 1, "topk_group": 1})", true);
+  return build(order, kGlmDefaults, true);
+}
+
+Layer glm_draft_layer(const Site& site, const Json& given, int context_length) {
+  const Json config = given.with(kGlmDefaults);
+  LatentConfig attention = LatentConfig::parse(config);
+  const RopeSetup rope = rope_from_config(config, attention.rope_dim, {false, true, context_length});
+  attention.rope = rope.rope;
+  attention.scale *= rope.score_gain;
+  add_indexer(site, config, true, attention);
+  return layer_of(site, config, attention, false);
 }
 
 }  // namespace mi::models

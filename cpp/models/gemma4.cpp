@@ -1,11 +1,12 @@
 // Gemma 4: layers with and without a window, of which the last may share earlier keys and values; an input of its own
 // for each layer; and a mixture beside the MLP.
 
+#include "models/gemma4.h"
+
 #include <cmath>
 
 #include "base/error.h"
 #include "layers/mixture.h"
-#include "models/decoder.h"
 #include "models/families.h"
 
 namespace mi::models {
@@ -36,16 +37,8 @@ Json config_of_layer(const Json& config, int index, bool local) {
       .with(config);
 }
 
-AttentionConfig attention_of(const Json& config, int index, bool local, Decoder& decoder) {
-  AttentionConfig attention = AttentionConfig::parse(config_of_layer(config, index, local));
-  attention.scale = 1;
-  attention.rope = decoder.use(
-      rope_from(config["rope_parameters"][local ? "sliding_attention" : "full_attention"], config, attention.head_dim));
-  attention.window = local ? config["sliding_window"].size(1 << 28) : 0;
-  attention.norms = QueryNorms::each_head;
-  attention.value_norms = true;
-  attention.keys_are_values = !local && config["attention_k_eq_v"].boolean_or(false);
-  return attention;
+RopeSetup rope_of(const Json& config, bool local, int head_dim) {
+  return rope_from(config["rope_parameters"][local ? "sliding_attention" : "full_attention"], config, head_dim);
 }
 
 Feed feed(const Site& site, const Json& config, MlpConfig dense) {
@@ -99,17 +92,46 @@ Stage add_layer_input(const Site& site, int width, ops::Activation activation) {
 
 }  // namespace
 
-std::unique_ptr<LanguageModel> build_gemma4(const Order& order) {
-  const Json config = order.config.with(kDefaults);
+Json gemma4_config(const Json& config) { return config.with(kDefaults); }
+
+std::vector<bool> gemma4_windows(const Json& config) {
   std::vector<bool> local = layers_of_type(config, "sliding_attention", [](int i) { return (i + 1) % 6; });
   local.back() = false;
-  Decoder decoder(config, order.loader,
+  return local;
+}
+
+AttentionConfig gemma4_attention(const Json& config, int index, bool local) {
+  AttentionConfig attention = AttentionConfig::parse(config_of_layer(config, index, local));
+  attention.scale = 1;
+  attention.rope = rope_of(config, local, attention.head_dim).rope;
+  attention.window = local ? config["sliding_window"].size(1 << 28) : 0;
+  attention.norms = QueryNorms::each_head;
+  attention.value_norms = true;
+  attention.keys_are_values = !local && config["attention_k_eq_v"].boolean_or(false);
+  return attention;
+}
+
+Layer gemma4_layer(const Site& site, const Json& config, const AttentionConfig& attention, int widening) {
+  const MlpConfig dense{widening * config["intermediate_size"].size(kMaxWidth),
+                        activation_of(config, "hidden_activation")};
+  Layer layer{self_attention(site, site.input("input_layernorm"), attention),
+              site.norm("post_attention_layernorm"),
+              {residual(feed(site, config, dense), site.norm("post_feedforward_layernorm"))}};
+  if (const int width = config["hidden_size_per_layer_input"].count_or(0, kMaxWidth))
+    layer.stages.push_back(add_layer_input(site, width, dense.activation));
+  layer.stages.push_back(
+      [gain = site.loader.array(site.path("layer_scalar"), {1})](const Pass&, const mx::array& x) { return x * gain; });
+  return layer;
+}
+
+Decoder gemma4_decoder(const Json& config, weights::Loader& loader) {
+  const std::vector<bool> local = gemma4_windows(config);
+  Decoder decoder(config, loader,
                   {.eps = float(config["rms_norm_eps"].positive_or(1e-6)),
                    .embedding_gain = float(std::sqrt(config["hidden_size"].positive())),
                    .logit_cap = float(config["final_logit_softcapping"].positive_or(0))});
   const int width = config["hidden_size_per_layer_input"].count_or(0, kMaxWidth / decoder.layer_count);
   const int first_shared = decoder.layer_count - config["num_kv_shared_layers"].count_or(0, decoder.layer_count);
-  const ops::Activation activation = activation_of(config, "hidden_activation");
 
   // Of the last layer of each kind that has keys of its own.
   std::optional<AttentionConfig> donors[2];
@@ -118,28 +140,25 @@ std::unique_ptr<LanguageModel> build_gemma4(const Order& order) {
     std::optional<AttentionConfig>& donor = donors[local[site.index]];
     if (shares && !donor)
       throw Error(Code::invalid_model, "In config.json, num_kv_shared_layers leaves a layer nothing to share.");
-    AttentionConfig attention = shares ? *donor : attention_of(config, site.index, local[site.index], decoder);
+    AttentionConfig attention = shares ? *donor : gemma4_attention(config, site.index, local[site.index]);
     if (shares) {
       for (const char* unused : {"k_proj", "v_proj", "k_norm"})
         site.loader.ignore(site.path(join("self_attn.", unused)));
     } else {
       // Layers of a kind have one rope, so that a step works out its angles once.
-      if (donor && donor->head_dim == attention.head_dim) attention.rope = donor->rope;
+      attention.rope = donor && donor->head_dim == attention.head_dim
+                           ? donor->rope
+                           : decoder.use(rope_of(config, local[site.index], attention.head_dim));
       (donor = attention)->shared_layer = site.index;
     }
-    const int inner = config["intermediate_size"].size(kMaxWidth) *
-                      (shares && config["use_double_wide_mlp"].boolean_or(false) ? 2 : 1);
-    Layer layer{self_attention(site, site.input("input_layernorm"), attention),
-                site.norm("post_attention_layernorm"),
-                {residual(feed(site, config, {inner, activation}), site.norm("post_feedforward_layernorm"))}};
-    if (width) layer.stages.push_back(add_layer_input(site, width, activation));
-    layer.stages.push_back([gain = site.loader.array(site.path("layer_scalar"), {1})](const Pass&, const mx::array& x) {
-      return x * gain;
-    });
-    return layer;
+    return gemma4_layer(site, config, attention, shares && config["use_double_wide_mlp"].boolean_or(false) ? 2 : 1);
   });
   if (width) load_layer_inputs(decoder, config, width);
-  return decoder.finish();
+  return decoder;
+}
+
+std::unique_ptr<LanguageModel> build_gemma4(const Order& order) {
+  return gemma4_decoder(gemma4_config(order.config), order.loader).finish();
 }
 
 }  // namespace mi::models

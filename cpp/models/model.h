@@ -21,6 +21,13 @@ struct Source {
 // Is shown the output of each layer, by name.
 using Observer = std::function<void(const std::string&, const mx::array&)>;
 
+// The outputs of some layers, for every token.
+struct Taps {
+  // Ascending.
+  std::vector<int> layers;
+  std::vector<mx::array> outputs = {};
+};
+
 // The new tokens of several sequences, packed without padding.
 struct Batch {
   std::vector<ops::Segment> segments;
@@ -33,6 +40,9 @@ struct Batch {
   // uint32 [tokens]
   std::optional<mx::array> tokens = std::nullopt;
   std::vector<layers::Adapted> adapted = {};
+  Taps* taps = nullptr;
+  // For a canvas, which is the one segment: the mean embedding under the last step's prediction, as [tokens, hidden].
+  std::optional<mx::array> expected = std::nullopt;
 };
 
 struct ModelShape {
@@ -47,7 +57,11 @@ struct ModelShape {
   size_t idle_bytes = 0;
   // Unless it is 0, the model was built for no more positions than this. It is built otherwise for more.
   int usual_positions = 0;
+  // Unless it is 0, the model writes by denoising this many tokens at a time.
+  int canvas = 0;
 };
+
+class Decoder;
 
 class LanguageModel {
  public:
@@ -62,6 +76,8 @@ class LanguageModel {
   virtual mx::array forward(mx::array x, const Batch& batch) const = 0;
   // [rows, hidden] to float32 [rows, vocab].
   virtual mx::array logits(const mx::array& hidden) const = 0;
+  // Its parts, for a drafter that shares them. It may be null.
+  virtual const Decoder* decoder() const { return nullptr; }
 };
 
 // What a family builds a model from. The loader has yet to read its weights.
@@ -70,6 +86,8 @@ struct Order {
   weights::Loader& loader;
   // 0 if none was asked for.
   int context_length = 0;
+  // All of config.json, if `config` is only its language model's part.
+  Json outer = {};
 };
 
 }  // namespace mi::models

@@ -48,7 +48,27 @@ Feed feed(const Site& site, const Json& config, ops::Activation activation) {
   return sum_of(mixture(site, "mlp", input, {"mlp.gate", router, sized("moe_intermediate_size")}), gated);
 }
 
+RopeSetup rope_of(const Json& config, int context_length) {
+  return rope_from_config(config, AttentionConfig::parse(config).head_dim, {true, false, context_length});
+}
+
+AttentionConfig attention_of(const Json& config, std::shared_ptr<const ops::Rope> rope) {
+  AttentionConfig attention = AttentionConfig::parse(config);
+  attention.rope = std::move(rope);
+  attention.norms = QueryNorms::each_head;
+  attention.gated = true;
+  return attention;
+}
+
 }  // namespace
+
+Layer qwen3_5_draft_layer(const Site& site, const Json& given, int context_length) {
+  const Json config = given.with(kDefaults);
+  const AttentionConfig attention = attention_of(config, rope_of(config, context_length).rope);
+  return {self_attention(site, site.input("input_layernorm"), attention),
+          std::nullopt,
+          {residual(feed(site, config, activation_of(config, "hidden_act")))}};
+}
 
 std::unique_ptr<LanguageModel> build_qwen3_5(const Order& order) {
   const Json config = order.config.with(kDefaults);
@@ -59,10 +79,7 @@ std::unique_ptr<LanguageModel> build_qwen3_5(const Order& order) {
   if (has_offset_gains(config, order.loader, linear)) order.loader.offset_gains();
 
   Decoder decoder(config, order.loader, {float(config["rms_norm_eps"].positive_or(1e-6))});
-  AttentionConfig attention = AttentionConfig::parse(config);
-  attention.rope = decoder.use(rope_from_config(config, attention.head_dim, {true, false, order.context_length}));
-  attention.norms = QueryNorms::each_head;
-  attention.gated = true;
+  const AttentionConfig attention = attention_of(config, decoder.use(rope_of(config, order.context_length)));
   decoder.add_layers([&](const Site& site) -> Layer {
     const Input input = site.input("input_layernorm");
     return {linear[site.index]

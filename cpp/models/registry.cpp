@@ -22,6 +22,7 @@ Builder text_of(Builder build, bool tied) {
     const bool own_head = order.loader.has_matrix("lm_head") || !(says_tied(outer) || says_tied(text));
     const Json head = Json::parse(join(R"({"tie_word_embeddings":)", own_head ? "false}" : "true}"), "config.json");
     order.config = head.with(text.is_null() ? outer : text);
+    order.outer = outer;
     return build(order);
   };
 }
@@ -34,6 +35,7 @@ Table<Builder> language_models() {
                                 {"gemma3", text_of(std::bind_front(build_dense, dense_family("gemma3_text")), true)},
                                 {"gemma4", text_of(build_gemma4, true)},
                                 {"gemma4_text", build_gemma4},
+                                {"diffusion_gemma", text_of(build_diffusion_gemma, true)},
                                 {"qwen3_5", text_of(build_qwen3_5, false)},
                                 {"qwen3_5_text", build_qwen3_5},
                                 {"qwen3_5_moe", text_of(build_qwen3_5, false)},

@@ -30,11 +30,12 @@ BatchAttention::BatchAttention(const Backend& backend, std::vector<Segment> segm
   }
   plan_ = std::make_shared<Plan>();
   int first = 0;
-  for (const auto& [store, position, count, mask] : segments_) {
+  for (const auto& [store, position, count, mask, depths, both_ways] : segments_) {
     plan_->sequences.resize(store->runs().size());
     for (size_t group = 0; group < store->runs().size(); ++group) {
       const KvStore::Run& run = store->runs()[group];
-      auto& pages = plan_->sequences[group].emplace_back(cpu::Sequence{first, count, position, {}}).pages;
+      const cpu::Sequence sequence{first, count, position, {}, both_ways, mask && !depths.empty()};
+      auto& pages = plan_->sequences[group].emplace_back(sequence).pages;
       pages.resize(run.first / cpu::kPage);
       run.each(run.first, position + count, [&](const Slab& slab, int, int, int length) {
         for (int at = 0; at < length; at += cpu::kPage) pages.push_back(slab.page(at));
@@ -52,11 +53,44 @@ cpu::Attention BatchAttention::describe(int layer, const Rope* rope) const {
   if (!rope) return attention;
   std::vector<float>& rotations = plan_->rotations[rope];
   if (rotations.empty()) {
-    for (const Segment& segment : segments_)
-      rope->append_rotations(segment.position, segment.position + segment.count, rotations);
+    for (const Segment& segment : segments_) {
+      for (int i = 0; i < segment.count; ++i)
+        rope->append_rotations(segment.depth_of(i), segment.depth_of(i) + 1, rotations);
+    }
   }
   attention.rotation = {rotations.data(), rope->pairs(), rope->interleaved};
   return attention;
+}
+
+std::vector<mx::array> BatchAttention::store(int layer, const mx::array& k, const mx::array& v,
+                                             const Pattern& pattern) const {
+  if (backend_.plain) {
+    const KvPlan::Slot slot = segments_[0].store->plan()->slots[layer];
+    std::vector<mx::array> stored;
+    for (const Placement& placement : placements_[slot.group]) {
+      const auto own = [&](const mx::array& x) { return rows_of(x, placement.first_token, placement.tokens); };
+      store_heads(placement, slot.layer, own(k), own(v), pattern);
+      const auto arrays = placement.arena().arrays(slot.layer);
+      stored.insert(stored.end(), arrays.begin(), arrays.end());
+    }
+    return stored;
+  }
+  Inputs inputs{{k, v}};
+  const auto& norms = pattern.norms;
+  const auto keys = inputs.add(norms ? &norms->keys : nullptr);
+  const auto values = inputs.add(norms && norms->values ? &*norms->values : nullptr);
+  return run_on_cpu("Store", std::move(inputs.arrays), {{1}}, mx::float32,
+                    [=, pages = describe(layer, pattern.rope), context = backend_.host,
+                     plan = plan_](const Buffers& buffers) {
+                      cpu::Attention own = pages;
+                      own.query_heads = pages.shape.heads;
+                      own.keys = buffers.in(0);
+                      own.values = buffers.in(1);
+                      own.key_gain = keys.gain.in(buffers);
+                      own.value_gain = values.gain.in(buffers);
+                      own.eps = keys.eps;
+                      cpu::run_attention(context, own);
+                    });
 }
 
 mx::array BatchAttention::operator()(int layer, const mx::array& queries, const std::vector<mx::array>& kv,
@@ -65,14 +99,14 @@ mx::array BatchAttention::operator()(int layer, const mx::array& queries, const 
   const auto mask_of = [&](size_t i) { return selection ? selection->masks[i] : segments_[i].mask; };
   if (backend_.plain) {
     const KvPlan::Slot slot = segments_[0].store->plan()->slots[layer];
-    bool masked = false;
-    for (size_t i = 0; i < segments_.size(); ++i) masked |= mask_of(i).has_value();
+    bool usual = true;
+    for (size_t i = 0; i < segments_.size(); ++i) usual &= segments_[i].is_usual() && !mask_of(i);
     std::vector<mx::array> parts;
     for (const Placement& placement : placements_[slot.group]) {
       std::vector heads{rows_of(q, placement.first_token, placement.tokens)};
       for (const mx::array& x : kv) heads.push_back(rows_of(x, placement.first_token, placement.tokens));
       const auto ours =
-          backend_.shaders && !masked ? gpu_attend(backend_, placement, slot.layer, heads, pattern) : std::nullopt;
+          backend_.shaders && usual ? gpu_attend(backend_, placement, slot.layer, heads, pattern) : std::nullopt;
       parts.push_back(ours ? *ours : attend_plainly(backend_, placement, slot.layer, heads, pattern, selection));
     }
     return mx::concatenate(std::move(parts), 0);

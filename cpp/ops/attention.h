@@ -53,6 +53,9 @@ class BatchAttention {
   mx::array operator()(int layer, const mx::array& q, const std::vector<mx::array>& kv, const Pattern& pattern,
                        const Selection* selection = nullptr) const;
 
+  // Only stores, once the results are evaluated.
+  std::vector<mx::array> store(int layer, const mx::array& k, const mx::array& v, const Pattern& pattern) const;
+
   // In attention_select.cpp. Stores the one head of `k`, and lets each token see the `count` positions with the
   // highest sum over its heads of weight * relu(q . k). `weights` is [tokens, heads].
   Selection select(int layer, const mx::array& q, const mx::array& k, const mx::array& weights, const Rope& rope,

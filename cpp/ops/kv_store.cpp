@@ -88,7 +88,7 @@ int KvStore::ring_floor() const {
 }
 
 void KvStore::truncate(int length) {
-  states_.rewind(length);
+  if (length == 0) trail.reset();
   for (Run& run : runs_) {
     if (length == 0) run = {};
     while (!run.slabs.empty() && run.end() - run.slabs[0]->capacity() >= length) run.slabs.pop_back();

@@ -30,7 +30,7 @@ class KvStore {
   // unless the state before the last step serves.
   int reach(int length) const;
   int floor() const;
-  // Lets go of what lies wholly past this length.
+  // Lets go of the keys and values that lie wholly past this length.
   void truncate(int length);
 
   // The page that starts at `at`, as in Slab. It holds nothing of a ring that has moved on, and is then not `whole`.
@@ -59,6 +59,13 @@ class KvStore {
   const std::vector<Run>& runs() const { return runs_; }
   const States& states() const { return states_; }
   States& states() { return states_; }
+
+  // For a drafter that reads them: the model's outputs for the last tokens that ran, from the position `first` on.
+  struct Trail {
+    int first;
+    mx::array rows;
+  };
+  std::optional<Trail> trail;
 
  private:
   int ring_floor() const;

@@ -16,6 +16,13 @@ mx::array array_of_ints(const std::vector<int>& values) {
 
 }  // namespace
 
+Segment Segment::last(int kept) const {
+  Segment tail{store, end() - kept, kept, {}, {}, both_ways};
+  if (mask) tail.mask = mx::slice(*mask, {count - kept, 0}, mask->shape());
+  if (!depths.empty()) tail.depths.assign(depths.end() - kept, depths.end());
+  return tail;
+}
+
 std::vector<Placement> Placement::of(std::span<const Segment> segments, int group) {
   std::vector<Placement> all;
   for (int i = 0, token = 0; i < int(segments.size()); token += segments[i++].count) {
@@ -42,7 +49,7 @@ const mx::array& Placement::positions() const {
   if (positions_) return *positions_;
   std::vector<int> all;
   for (const Segment& segment : segments) {
-    for (int position = segment.position; position < segment.end(); ++position) all.push_back(position);
+    for (int token = 0; token < segment.count; ++token) all.push_back(segment.depth_of(token));
   }
   return positions_.emplace(array_of_ints(all));
 }

@@ -12,8 +12,16 @@ struct Segment {
   int position, count;
   // Bool [count, position + count], for tokens that see only some of those before them: the branches of a tree.
   std::optional<mx::array> mask = std::nullopt;
+  // For each token, the position by which it is rotated, unless that is its place in the cache.
+  std::vector<int> depths = {};
+  // Every token sees all of the segment, and what the first sees before it.
+  bool both_ways = false;
 
   int end() const { return position + count; }
+  int depth_of(int token) const { return depths.empty() ? position + token : depths[token]; }
+  bool is_usual() const { return !mask && depths.empty() && !both_ways; }
+  // Its last tokens.
+  Segment last(int kept) const;
 };
 
 // Where some consecutive segments have their positions in one arena. It serves all of a group's layers for one step,

@@ -43,6 +43,7 @@ struct Operands {
 mx::array attend_alone(const Backend& backend, const Segment& segment, const KvShape& shape, const Operands& operands,
                        float cap, std::optional<mx::array> mask) {
   const int count = segment.count, end = segment.end(), oldest = shape.oldest_seen(segment.position);
+  if (segment.both_ways) return cap ? operands.attend_capped(backend, cap, mx::array(true)) : operands.attend("", {});
   if (mask) mask = mx::slice(*mask, {0, oldest}, {count, end});
   if (cap || (mask ? shape.window > 0 : shape.oldest_seen(end - 1) > oldest)) {
     const mx::array distance = distances_from(segment, oldest);
@@ -77,9 +78,13 @@ mx::array prepare_heads(const Placement& placement, const mx::array& x, const No
   if (placement.segments.size() > 1 && rope->pairs() >= kLeastBatchedPairs)
     return rope->rotate(heads, placement.positions());
   std::vector<mx::array> parts;
-  for (int token = 0; const Segment& segment : placement.segments)
-    parts.push_back(rope->rotate(positions_of(heads, std::exchange(token, token + segment.count), segment.count),
-                                 segment.position));
+  for (int token = 0; const Segment& segment : placement.segments) {
+    const mx::array own = positions_of(heads, token, segment.count);
+    parts.push_back(segment.depths.empty()
+                        ? rope->rotate(own, segment.position)
+                        : rope->rotate(own, mx::slice(placement.positions(), {token}, {token + segment.count})));
+    token += segment.count;
+  }
   return mx::concatenate(std::move(parts), 2);
 }
 
@@ -87,6 +92,13 @@ void store_plainly(const Placement& placement, int layer, const mx::array& keys,
   int part = 0;
   for (const mx::array& fresh : encode_kv(placement.shape(), keys, values))
     placement.arena().write(layer, part++, placement.fresh(), fresh);
+}
+
+void store_heads(const Placement& placement, int layer, const mx::array& k, const mx::array& v,
+                 const Pattern& pattern) {
+  const auto& norms = pattern.norms;
+  store_plainly(placement, layer, prepare_heads(placement, k, norms ? &norms->keys : nullptr, pattern.rope),
+                prepare_heads(placement, v, norms && norms->values ? &*norms->values : nullptr, nullptr));
 }
 
 std::pair<mx::array, mx::array> read_plainly(const Placement& placement, int layer, const Places& places) {
@@ -99,10 +111,7 @@ std::pair<mx::array, mx::array> read_plainly(const Placement& placement, int lay
 mx::array attend_plainly(const Backend& backend, const Placement& placement, int layer,
                          const std::vector<mx::array>& heads, const Pattern& pattern, const Selection* selection) {
   const auto& norms = pattern.norms;
-  if (heads.size() > 1) {
-    store_plainly(placement, layer, prepare_heads(placement, heads[1], norms ? &norms->keys : nullptr, pattern.rope),
-                  prepare_heads(placement, heads[2], norms && norms->values ? &*norms->values : nullptr, nullptr));
-  }
+  if (heads.size() > 1) store_heads(placement, layer, heads[1], heads[2], pattern);
   const mx::array queries = prepare_heads(placement, heads[0], norms ? &norms->queries : nullptr, pattern.rope);
   std::vector<mx::array> parts;
   for (int i = 0, token = 0; i < int(placement.segments.size()); token += parts.back().shape(2)) {

@@ -11,6 +11,8 @@ mx::array prepare_heads(const Placement& placement, const mx::array& x, const No
 
 // Keys and values are as those are. `layer` counts within the group.
 void store_plainly(const Placement& placement, int layer, const mx::array& keys, const mx::array& values);
+// The same for [tokens, heads * dim], which it prepares.
+void store_heads(const Placement& placement, int layer, const mx::array& k, const mx::array& v, const Pattern& pattern);
 std::pair<mx::array, mx::array> read_plainly(const Placement& placement, int layer, const Places& places);
 
 // `heads` and the result are as for BatchAttention, with the placement's rows alone.

@@ -76,6 +76,7 @@ void Loader::find_prefixes(std::string_view embeddings) {
 
 std::string Loader::stored_path(const std::string& path) const {
   constexpr std::string_view body = "model.";
+  if (path.starts_with('/')) return path.substr(1);
   return path.starts_with(body) ? body_prefix_ + path.substr(body.size()) : head_prefix_ + path;
 }
 
@@ -249,6 +250,12 @@ void Loader::ignore_towers() {
   for (const auto& [name, tensor] : tensors_.all()) {
     if (is_in_tower(name)) tensors_.ignore(name);
   }
+}
+
+void Loader::adopt(Loader&& other) {
+  for (Transfer& transfer : other.transfers_) add(std::move(transfer));
+  weight_bytes_ += other.weight_bytes_;
+  digest_ = digest_.then(other.digest_);
 }
 
 void Loader::refuse_unused() const {

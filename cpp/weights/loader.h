@@ -63,8 +63,10 @@ class Loader {
   // With the checkpoint's float type, if the device computes in that.
   const ops::Backend& backend() const { return backend_; }
 
+  // Before any weight: they are to work with those of a model that computes in this type.
+  void compute_in(mx::Dtype dtype) { backend_ = backend_.for_weights(dtype); }
   // From now on, "model." stands for whatever comes before this name in the checkpoint, and other paths lie beside
-  // "lm_head".
+  // "lm_head". One that starts with a slash is still the checkpoint's own name.
   void find_prefixes(std::string_view embeddings);
   // From now on, the checkpoint is known to hold each RMS norm's gains less one.
   void offset_gains() { gain_offset_ = 1; }
@@ -113,6 +115,8 @@ class Loader {
   // What `floats` has read, as it is stored, and by its stored name.
   const std::map<std::string, mx::array>& vectors() const { return vectors_; }
 
+  // Takes over the reading of another model, which is built.
+  void adopt(Loader&& other);
   // These two follow once the model is built.
   void refuse_unused() const;
   void allocate();

@@ -11,6 +11,7 @@ export const sizingFlags = {
   kvLayout: choice([...KV_LAYOUTS], "How the cache is laid out"),
   expertCache: size("Keep only this much of a mixture's experts in memory, and read the others from disk"),
   expertDir: text("folder", "Where --quantize writes those experts"),
+  draft: text("drafter", "Guess tokens ahead with ngram, mtp, a smaller model or a drafter; or off"),
   ...loadFlags,
 };
 
@@ -21,6 +22,11 @@ export const modelFlags = {
   noPrefixCache: toggle("Compute every prompt from its start"),
   ...sizingFlags,
 };
+
+function draftOption(draft: string | undefined): ModelOptions["draft"] {
+  if (draft === undefined || draft === "ngram" || draft === "mtp") return draft;
+  return draft !== "off" && { source: draft };
+}
 
 export function modelOptions(values: Values<typeof modelFlags>): ModelOptions {
   const prefixCache = {
@@ -44,6 +50,7 @@ export function modelOptions(values: Values<typeof modelFlags>): ModelOptions {
     kvCache: { encoding: values.kvEncoding, layout: values.kvLayout },
     prefixCache: !values.noPrefixCache && prefixCache,
     experts: cacheBytes === undefined ? undefined : { cacheBytes, dir },
+    draft: draftOption(values.draft),
   };
 }
 

@@ -1,3 +1,5 @@
+import { join } from "node:path";
+import { describeGguf } from "./describe.js";
 import { open, stat } from "node:fs/promises";
 import { InferenceError, messageOf } from "../errors.js";
 import type { GgufFile } from "./header.js";
@@ -21,4 +23,8 @@ export async function localFile(path: string): Promise<GgufFile> {
   const fail = (cause: unknown) => (cause instanceof InferenceError ? Promise.reject(cause) : unreadable(path, cause));
   const { size } = await stat(path).catch(fail);
   return { path, size, read: (start, end) => readRange(path, start, end).catch(fail) };
+}
+
+export async function describeLocalGguf(folder: string, parts: string[]) {
+  return describeGguf(await Promise.all(parts.map((part) => localFile(join(folder, part)))));
 }

@@ -5,6 +5,7 @@ import { readHeads } from "../hub/heads.js";
 import { isWhisper, type Source } from "../hub/index.js";
 import { parseConfig } from "../model-files.js";
 import { requireAddon, runJob } from "../native.js";
+import { draftSource } from "./draft.js";
 import { checkModelOptions, type ModelOptions } from "./load-options.js";
 import { loadSpec, weightsSpec } from "./spec.js";
 
@@ -44,7 +45,10 @@ export async function estimate(source: Source, options?: ModelOptions): Promise<
     requireAddon();
     const { name, files, downloadBytes } = await readHeads(source, { ...checked, signal });
     const config = languageConfig(name, files);
-    const spec = loadSpec(weightsSpec(name, checked), checked);
+    const second = draftSource(checked);
+    const drafter = second === undefined ? undefined : await readHeads(second, { ...checked, signal });
+    const draftFiles = drafter && { folder: drafter.name, files: drafter.files, onDisk: false };
+    const spec = loadSpec(weightsSpec(name, checked), checked, draftFiles);
     const native = await runJob<NativeEstimate>((addon, address) => addon.estimate(...address, spec, files), {
       signal,
     });
@@ -52,7 +56,7 @@ export async function estimate(source: Source, options?: ModelOptions): Promise<
     const tokenizerBytes = BYTES_PER_VOCABULARY_TOKEN * Number(config.vocab_size);
     return {
       fits,
-      downloadBytes,
+      downloadBytes: downloadBytes + (drafter?.downloadBytes ?? 0),
       weightBytes,
       kvBytesPerToken,
       peakBytes: weightBytes + workBytes + cacheBytes + RUNTIME_BYTES + tokenizerBytes,

@@ -21,6 +21,7 @@ import { readConfig } from "../model-files.js";
 import { type ToolOptions, toolRules } from "../tools/options.js";
 import { type Adapter, checkAdapter } from "./adapter.js";
 import { type DecodingOptions, decodingRules } from "./decoding-options.js";
+import { type DiffusionOptions, diffusion } from "./diffusion.js";
 import { type TokenizeOptions, tokenizeRules } from "./prompt-options.js";
 
 export interface GenerateOptions<T = unknown>
@@ -70,6 +71,8 @@ export interface GenerateOptions<T = unknown>
   fill?: boolean | undefined;
   /** From this model's `loadAdapter`. Calls with any adapters, or none, share a batch. */
   adapter?: Adapter | undefined;
+  /** For a diffusion model. There `temperature` multiplies the checkpoint's own schedule, and its default is 1. */
+  diffusion?: DiffusionOptions | undefined;
 }
 
 const MAX_BIAS = 1e6;
@@ -112,6 +115,7 @@ export const generateRules = {
   checkpoint: absolutePath,
   fill: boolean,
   adapter: checkAdapter,
+  diffusion,
 };
 
 export type CheckedGenerateOptions = Checked<typeof generateRules>;

@@ -3,6 +3,7 @@ import { checkMessages, type Message, type Prompt } from "../text/index.js";
 import { canExecute, executeCalls } from "../tools/execute.js";
 import { checkOwner } from "./adapter.js";
 import { checkCombination } from "./combinations.js";
+import { checkDiffusion } from "./diffusion.js";
 import type { CheckedGenerateOptions as Options } from "./generate-options.js";
 import { appended } from "./history.js";
 import type { Loaded } from "./loaded.js";
@@ -62,6 +63,7 @@ async function converse(
 /** `T` is the caller's word for what the schema gives. */
 export function prepareGeneration<T>(model: Loaded, input: unknown, options: Options): Generation<T> {
   const prompt = checkPromptWith(input, options);
+  checkDiffusion(model, options);
   checkCombination(prompt, options, model.native.vocabSize);
   checkOwner(options.adapter, model);
   const generation: Generation<unknown> = {

@@ -19,6 +19,7 @@ import {
   type PrefixCacheOptions,
   prefixCache,
 } from "./cache-options.js";
+import { type DraftOptions, draft } from "./draft.js";
 
 /**
  * "affine", the default, has 2, 3, 4, 5, 6 or 8 bits, in groups of 32, 64 (the default) or 128. "mxfp4" has 4 bits in
@@ -56,6 +57,8 @@ export interface ModelOptions extends LoadOptions {
   prefixCache?: boolean | PrefixCacheOptions | undefined;
   /** Keeps only some of a mixture's experts in memory, and reads the others from disk. Default: all stay in memory. */
   experts?: ExpertOptions | undefined;
+  /** Guesses several tokens for each step to verify, which changes none. Default: "ngram", for greedy replies only. */
+  draft?: "ngram" | "mtp" | DraftOptions | false | undefined;
 }
 
 const inMode =
@@ -101,6 +104,7 @@ const modelRules = {
   kvCache,
   prefixCache,
   experts,
+  draft,
 };
 
 export function checkLoadOptions(options: unknown, owner: string) {
@@ -108,7 +112,7 @@ export function checkLoadOptions(options: unknown, owner: string) {
 }
 
 export function checkModelOptions(options: unknown, owner: string) {
-  const checked = checkOptions(options, modelRules, owner, ["draft", "cluster"]);
+  const checked = checkOptions(options, modelRules, owner, ["cluster"]);
   if (checked.experts?.dir === undefined || checked.quantize) return checked;
   const fault = "The dir of experts holds what quantize makes, but quantize is not set.";
   throw new InferenceError("INVALID_ARGUMENT", `${fault} Set it, or leave dir out.`);

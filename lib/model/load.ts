@@ -2,13 +2,14 @@ import { join } from "node:path";
 import { abortable } from "../abort.js";
 import type { NativeModel } from "../addon.js";
 import { InferenceError } from "../errors.js";
-import { describeGguf } from "../gguf/describe.js";
-import { localFile } from "../gguf/local.js";
+import { describeLocalGguf } from "../gguf/local.js";
 import { samplingOf } from "../gguf/sampling.js";
 import { isWhisper, resolveModel, type Source } from "../hub/index.js";
 import { readConfig } from "../model-files.js";
 import { release, requireAddon } from "../native.js";
 import { loadCodec } from "../text/index.js";
+import { readDiffusionDefaults } from "./diffusion.js";
+import { checkTokenizer, draftSource, resolveDrafter } from "./draft.js";
 import { readSamplingDefaults } from "./generate-options.js";
 import { checkModelOptions, type ModelOptions } from "./load-options.js";
 import { LoadedModel, type Model } from "./model.js";
@@ -25,7 +26,7 @@ async function refuseWhisper(source: Source, folder: string): Promise<void> {
 }
 
 async function readGguf(folder: string, parts: string[]) {
-  const { made, metadata } = await describeGguf(await Promise.all(parts.map((part) => localFile(join(folder, part)))));
+  const { made, metadata } = await describeLocalGguf(folder, parts);
   return { made, defaults: samplingOf(metadata) };
 }
 
@@ -34,17 +35,21 @@ async function load(source: Source, options: Options, signal: AbortSignal): Prom
   const { folder, parts } = await resolveModel(source, { ...options, signal });
   const gguf = parts.length > 0 ? await readGguf(folder, parts) : undefined;
   if (!gguf) await refuseWhisper(source, folder);
+  const second = draftSource(options);
+  const drafter = second === undefined ? undefined : await resolveDrafter(second, { ...options, signal });
   // The tokenizer loads on its own thread meanwhile. If both fail, the fault in the weights says more.
   const weights = loadWeights<NativeModel>(folder, options, signal, (addon, address, spec) =>
-    addon.loadModel(...address, loadSpec({ ...spec, ...(gguf && { made: gguf.made }) }, options)),
+    addon.loadModel(...address, loadSpec({ ...spec, ...(gguf && { made: gguf.made }) }, options, drafter)),
   );
   const text = loadCodec(folder, parts[0]);
   const defaults = gguf ? gguf.defaults : readSamplingDefaults(folder);
   await Promise.allSettled([weights, text, defaults]);
   try {
     const loaded = { native: await weights, codec: await text, defaults: await defaults };
+    if (drafter) await checkTokenizer(drafter, loaded.codec);
+    const diffusion = loaded.native.canvas ? await readDiffusionDefaults(folder) : undefined;
     signal.throwIfAborted();
-    return new LoadedModel(loaded);
+    return new LoadedModel({ ...loaded, diffusion });
   } catch (error) {
     await Promise.allSettled([weights.then(({ handle }) => release(handle)), text.then((codec) => codec.dispose())]);
     throw error;

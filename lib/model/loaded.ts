@@ -1,4 +1,4 @@
-import type { NativeModel } from "../addon.js";
+import type { DiffusionSpec, NativeModel } from "../addon.js";
 import { arrayLike, invalid } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import type { Codec } from "../text/index.js";
@@ -11,6 +11,8 @@ export interface Loaded {
   native: NativeModel;
   codec: Codec;
   defaults: SamplingDefaults;
+  /** The defaults of a model that writes by diffusion. */
+  diffusion: DiffusionSpec | undefined;
   calls: Calls;
   grammars: Grammars;
   /** Aborts, with DISPOSED, when the model is disposed of. */

@@ -7,6 +7,7 @@ export class Meter {
   replayed = 0;
   cached = 0;
   filled = 0;
+  drafts: { drafted: number; accepted: number } | undefined;
   /** On the clock of `performance.now()`. */
   firstTokenAt: number | undefined;
   prefill = { tokens: 0, seconds: 0 };
@@ -24,7 +25,8 @@ export class Meter {
     this.firstTokenAt ??= performance.now();
   }
 
-  accept({ prefilled, cached, seconds, token }: GenerationProgress): void {
+  accept({ prefilled, cached, seconds, token, drafted, accepted = 0 }: GenerationProgress): void {
+    if (drafted !== undefined) this.drafts = { drafted, accepted };
     if (this.#drawing) {
       if (token !== undefined)
         this.decode = { tokens: this.decode.tokens + 1, seconds: seconds - this.prefill.seconds };

@@ -7,6 +7,7 @@ import type { Part, Prompt } from "../text/index.js";
 import { type Adapter, loadAdapter } from "./adapter.js";
 import { type ModelStats as CallStats, Calls } from "./calls.js";
 import { type Chat, type ChatOptions, ModelChat } from "./chat.js";
+import { refuseWithDiffusion } from "./diffusion.js";
 import { prepareGeneration } from "./generate.js";
 import { checkGenerateOptions, type GenerateOptions } from "./generate-options.js";
 import { Grammars } from "./grammars.js";
@@ -76,7 +77,7 @@ export class LoadedModel implements Model {
   #disposal: Promise<void> | undefined;
 
   constructor(parts: Omit<Loaded, "lifetime" | "calls" | "grammars">) {
-    const { handle: _, ...info } = parts.native;
+    const { handle: _, canvas: __, ...info } = parts.native;
     this.info = Object.freeze<ModelInfo>({ ...info, inputs: ["text"] });
     const lifetime = this.#lifetime.signal;
     const grammars = new Grammars(parts.codec, info.vocabSize, lifetime);
@@ -99,10 +100,12 @@ export class LoadedModel implements Model {
 
   session(): Session {
     this.#lifetime.signal.throwIfAborted();
+    refuseWithDiffusion(this.#loaded, "A session");
     return ModelSession.open(this.#loaded);
   }
 
   async loadSession(path: unknown): Promise<Session> {
+    refuseWithDiffusion(this.#loaded, "A session");
     return ModelSession.load(this.#loaded, absolutePath(path, "path"));
   }
 

@@ -42,6 +42,9 @@ export interface Reply<T = unknown> {
     contextTokens: number;
     /** Under a constraint or with tools: those of `completionTokens` that needed no step of their own. */
     filledTokens?: number;
+    /** If the reply could get drafts: the guesses that were verified, and those that were right. Both depend on timing. */
+    draftedTokens?: number;
+    acceptedTokens?: number;
   };
   /**
    * `firstTokenMs` counts from the call, any wait included. The rates leave out cached tokens and those from a

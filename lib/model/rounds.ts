@@ -47,6 +47,10 @@ export class Rounds {
       reasoningTokens: sum(({ writer }) => writer.reasoningTokens),
       contextTokens: last ? last.meter.promptTokens + last.writer.tokens.length : 0,
       ...(last?.constrained && { filledTokens: sum(({ meter }) => meter.filled) }),
+      ...(last?.meter.drafts && {
+        draftedTokens: sum(({ meter }) => meter.drafts?.drafted ?? 0),
+        acceptedTokens: sum(({ meter }) => meter.drafts?.accepted ?? 0),
+      }),
     };
   }
 

@@ -2,6 +2,7 @@ import { abortable } from "../abort.js";
 import { abortSignal, checkOptions, invalid, listOf, string } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { runJob } from "../native.js";
+import { refuseWithDiffusion } from "./diffusion.js";
 import { checkPromptTokens, checkTokens, contextOverflow, type Loaded } from "./loaded.js";
 import { checkPromptWith, encodeOptions, tokenizeRules } from "./prompt-options.js";
 
@@ -19,6 +20,7 @@ function checkLength(characters: number, name: string): void {
 }
 
 function run<T>(model: Loaded, signal: AbortSignal | undefined, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  refuseWithDiffusion(model, "A likelihood");
   return model.calls.track(abortable([signal, model.lifetime], work));
 }
 

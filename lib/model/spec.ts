@@ -1,5 +1,6 @@
 import type { LoadSpec, WeightsSpec } from "../addon.js";
 import { ownCacheFolder } from "../own-cache.js";
+import { type DraftFiles, draftSpec } from "./draft.js";
 import type { checkLoadOptions, checkModelOptions } from "./load-options.js";
 
 const DEFAULT_DISK_BYTES = 10e9;
@@ -10,7 +11,7 @@ export function weightsSpec(folder: string, options: ReturnType<typeof checkLoad
   return { folder, device, threads, bits, groupSize, mode, memoryLimit };
 }
 
-export function loadSpec(weights: WeightsSpec, options: ReturnType<typeof checkModelOptions>): LoadSpec {
+export function loadSpec(weights: WeightsSpec, options: ReturnType<typeof checkModelOptions>, drafter?: DraftFiles): LoadSpec {
   const { contextLength = 0, maxConcurrency = 8, maxQueue = 10_000, kvCache, prefixCache, experts } = options;
   const { maxBytes = -1, dir = "", maxDiskBytes = DEFAULT_DISK_BYTES } = prefixCache || {};
   return {
@@ -27,6 +28,7 @@ export function loadSpec(weights: WeightsSpec, options: ReturnType<typeof checkM
     expertBytes: experts?.cacheBytes ?? 0,
     pinnedExperts: experts?.pin ?? [],
     expertDir: experts ? (experts.dir ?? ownCacheFolder("experts")) : "",
+    draft: draftSpec(options.draft, drafter),
     release: require("../../package.json").version,
   };
 }

@@ -27,6 +27,16 @@ MI_INLINE void hide_masked(const Queries& queries, int row, float* __restrict sc
   for (int i = 0, count = queries.visible[row]; i < count; ++i) scores[i] = mask[i] ? scores[i] : -1e30f;
 }
 
+float sum_unmasked(const float* scores, const uint8_t* mask, int count, float top) {
+  alignas(64) float packed[kPage + kLanes];
+  int kept = 0;
+  for (int i = 0; i < count; ++i) {
+    if (mask[i]) packed[kept++] = scores[i];
+  }
+  store(packed + kept, splat(-kInfinity));
+  return exp_sum(packed, top, 1, (kept + kLanes - 1) / kLanes * kLanes, packed);
+}
+
 void attend(const Queries& queries, const Page& page, float* partials) {
   const auto& [dim, padded, integers, keys, values, bytes] = *page.layout;
   const size_t stride = padded + kPartialExtra;
@@ -57,7 +67,9 @@ void attend(const Queries& queries, const Page& page, float* partials) {
     const int whole = (visible + kLanes - 1) / kLanes * kLanes;
     store(scores[r] + visible, splat(-kInfinity));
     summary[0] = max(scores[r], whole);
-    summary[1] = exp_sum(scores[r], summary[0], 1, whole, scores[r]);
+    if (queries.skips_masked) summary[1] = sum_unmasked(scores[r], queries.masks[r], visible, summary[0]);
+    const float sum = exp_sum(scores[r], summary[0], 1, whole, scores[r]);
+    if (!queries.skips_masked) summary[1] = sum;
     for (int i = whole; i < positions; ++i) scores[r][i] = 0;
   }
   const uint8_t* next = page.next ? page.next : page.data;
