@@ -72,4 +72,12 @@ export const ROWS = [
   ]),
   { name: "all-MiniLM-L6-v2 8-bit, embedding the GPL-3", work: "embed", model: "all-MiniLM-L6-v2", target: 1.3 },
   ...["135M", "360M"].map((size) => row(size, 4, { work: "constrain", label: "schema" }, 0.05)),
+  ...[
+    ["editing", { prompts: "editing" }, 2],
+    ["quoting", { prompts: "quoting" }, 2],
+    ["free writing", { prompts: "writing" }, 0.97],
+    ["8 at once", { prompts: "mixed", together: true }, 0.97],
+  ].map(([label, calls, target]) =>
+    row("1.7B", 4, { work: "draft", label: `drafts, ${label}`, floor: 0.97, ...calls }, target),
+  ),
 ];

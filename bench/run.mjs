@@ -2,6 +2,7 @@ import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { cacheReport } from "./cache-report.mjs";
 import { constraintReport } from "./constraint-report.mjs";
+import { draftReport } from "./draft-report.mjs";
 import { embeddingReport } from "./embedding-report.mjs";
 import { expertReport } from "./expert-report.mjs";
 import { positiveInteger, select } from "./flags.mjs";
@@ -9,6 +10,7 @@ import { bandwidthProgram, readBandwidth } from "./measure/bandwidth.mjs";
 import * as caches from "./measure/caches.mjs";
 import * as constraints from "./measure/constraints.mjs";
 import * as generators from "./measure/contenders.mjs";
+import * as drafts from "./measure/drafts.mjs";
 import * as embedders from "./measure/embedders.mjs";
 import * as experts from "./measure/experts.mjs";
 import * as transcribers from "./measure/transcribers.mjs";
@@ -22,7 +24,7 @@ import { speechReport } from "./speech-report.mjs";
 const USAGE = `Measures mlx-inference beside llama.cpp, faster-whisper, whisper.cpp and transformers.js on the CPU,
 and prints Markdown.
 
-  --only TEXT    Only the rows whose name contains this, such as "360M 4-bit", "KV", "schema", "Whisper" or "MiniLM"
+  --only TEXT    Only the rows whose name contains this, such as "360M 4-bit", "KV", "schema", "drafts", "Whisper" or "MiniLM"
   --runs N       Samples of each contender, interleaved; the median is kept (default 3)
   --threads N    For both sides (default: all)
   --skip-peer    Measure only ours
@@ -60,6 +62,12 @@ const SECTIONS = [
   { works: ["prefix", "encoding"], contenders: caches, report: cacheReport },
   { works: ["experts"], contenders: experts, report: expertReport },
   { works: ["constrain"], contenders: constraints, report: constraintReport },
+  {
+    works: ["draft"],
+    contenders: drafts,
+    versions: () => `llama.cpp from node-llama-cpp ${NODE_LLAMA_CPP_VERSION}`,
+    report: draftReport,
+  },
   {
     works: ["transcribe"],
     contenders: transcribers,

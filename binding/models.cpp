@@ -76,7 +76,7 @@ draft::DraftSpec to_draft(Napi::Object spec) {
           : kind == "folder" ? folder
                              : none,
           to_folder(text(spec["folder"]), spec["files"], spec.Get("onDisk").ToBoolean()), number<int>(spec["depth"]),
-          spec.Get("tree").ToBoolean(), spec.Get("sampled").ToBoolean()};
+          spec.Get("tree").ToBoolean(), spec.Get("asked").ToBoolean()};
 }
 
 engine::LoadSpec to_load_spec(Napi::Object spec) {

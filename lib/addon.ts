@@ -37,8 +37,8 @@ export interface DraftSpec {
   /** 0 lets the engine choose. */
   depth: number;
   tree: boolean;
-  /** Whether sampled replies get drafts too. */
-  sampled: boolean;
+  /** Or else it is the default, which serves only greedy replies on a CPU. */
+  asked: boolean;
 }
 
 export interface LoadSpec extends WeightsSpec {

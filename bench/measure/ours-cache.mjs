@@ -7,7 +7,7 @@ import { divergence, logitRows, splitRows } from "../quality/scores.mjs";
 const { work, source, text, quantize, threads, promptTokens, encoding, prefixCache, askFirst } = JSON.parse(
   process.argv[2],
 );
-const common = { threads, device: "cpu" };
+const common = { threads, device: "cpu", draft: false };
 const QUALITY_WINDOWS = 2;
 
 async function firstTokens(model, count) {

@@ -25,7 +25,7 @@ const prompt =
   "Write this order as JSON: Example Bakery (orders@example.com) of 12 Mill Lane, Leeds, LS1 4AB wants 3 baking " +
   "trays and 2 rolling pins. It pays by bank transfer, and needs no gift wrapping.";
 
-const model = await loadModel(source, { quantize, threads, device: "cpu" });
+const model = await loadModel(source, { quantize, threads, device: "cpu", draft: false });
 const ask = (options) => model.generate(prompt, { temperature: 0, maxTokens: 400, ...options });
 
 // This also compiles the grammar and caches the prompt, so what is timed is decoding.

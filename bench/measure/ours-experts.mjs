@@ -6,7 +6,7 @@ const { source, quantize, threads, experts, text, promptTokens, decodeTokens, ro
 
 const contextLength = promptTokens + decodeTokens + 1;
 const options = { quantize, threads, experts, contextLength, device: "cpu" };
-const model = await loadModel(source, options);
+const model = await loadModel(source, { ...options, draft: false });
 const prompt = (await model.tokenize(readFileSync(text, "utf8").slice(0, 20 * promptTokens), { raw: true })).slice(
   0,
   promptTokens,

@@ -9,7 +9,9 @@ process.on("warning", (warning) => {
 });
 
 const started = performance.now();
-const model = await loadModel(source, { device: "gpu", maxConcurrency: 32, prefixCache: false, kvCache: { layout } });
+// Random weights repeat themselves, which drafts would turn into speed.
+const options = { device: "gpu", maxConcurrency: 32, prefixCache: false, draft: false, kvCache: { layout } };
+const model = await loadModel(source, options);
 const loaded = performance.now();
 
 async function generate(promptTokens, maxTokens, sampling) {

@@ -5,7 +5,14 @@ const { work, source, quantize, threads, promptTokens, decodeTokens, requests, e
 
 const started = performance.now();
 const { loadModel } = await import("mlx-inference");
-const model = await loadModel(source, { quantize, threads, device: "cpu", kvCache: { encoding }, prefixCache: false });
+const model = await loadModel(source, {
+  quantize,
+  threads,
+  device: "cpu",
+  kvCache: { encoding },
+  prefixCache: false,
+  draft: false,
+});
 
 async function generate(promptLength, maxTokens) {
   const prompt = Uint32Array.from({ length: promptLength }, () => randomInt(model.info.vocabSize));

@@ -6,7 +6,7 @@ import { artifact, fixedFolder } from "./workspace.mjs";
 
 export const NODE_LLAMA_CPP_VERSION = "3.22.3";
 
-const UNUSED = ["OPENSSL", "BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_SERVER", "BUILD_APP", "USE_PREBUILT_UI"];
+const UNUSED = ["OPENSSL", "BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "USE_PREBUILT_UI"];
 
 /** A folder from which `node-llama-cpp` resolves. */
 export function nodeLlamaCpp() {

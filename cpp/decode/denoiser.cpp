@@ -41,7 +41,8 @@ mx::array Denoiser::mean_embeddings(const mx::array& probabilities, const mx::ar
   mx::array sum(0.0f);
   for (int first = 0; first < count; first += rows) {
     const mx::array own = ops::array_of(std::span(ids).subspan(first, rows));
-    const mx::array weights = mx::where(mx::arange(first, first + rows) < count, mx::take(probabilities, own, 1), mx::array(0.0f));
+    const mx::array weights =
+        mx::where(mx::arange(first, first + rows) < count, mx::take(probabilities, own, 1), mx::array(0.0f));
     sum = sum + mx::matmul(weights, mx::astype(model_.embed(own), mx::float32));
     mx::async_eval(sum);
   }
@@ -99,7 +100,8 @@ Denoiser::Outcome Denoiser::step(const mx::array& logits) {
   std::vector<Prediction> predictions;
   std::vector<mx::array> expected;
   for (int first = 0; first < logits.shape(0); first += kSlice)
-    predict(ops::rows_of(logits, first, std::min(kSlice, logits.shape(0) - first)) / temperature, predictions, expected);
+    predict(ops::rows_of(logits, first, std::min(kSlice, logits.shape(0) - first)) / temperature, predictions,
+            expected);
 
   std::vector<uint32_t> best;
   double entropy = 0;

@@ -123,7 +123,8 @@ class BlockDrafter : public Head {
 }  // namespace
 
 std::unique_ptr<Head> build_block_drafter(const HeadOrder& order) {
-  const Json config = order.config.has("dflash_config") ? order.config["dflash_config"].with(order.config) : order.config;
+  const Json config =
+      order.config.has("dflash_config") ? order.config["dflash_config"].with(order.config) : order.config;
   refuse_variants(config, order.model.shape.vocab_size);
   order.require_same(config, "hidden_size", order.model.hidden);
   order.require_same(config, "vocab_size", order.model.shape.vocab_size);

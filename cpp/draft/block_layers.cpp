@@ -68,7 +68,8 @@ BlockLayer qwen_layer(const Site& site, const Json& config, bool local) {
   const bool interleaved = !config["rope_is_neox_style"].boolean_or(true);
   attention.rope = rope_from_config(config, attention.head_dim, {false, interleaved}).rope;
   attention.norms = QueryNorms::each_head;
-  if (local) attention.window = config[config.has("swa_window_size") ? "swa_window_size" : "sliding_window"].size(1 << 28);
+  if (local)
+    attention.window = config[config.has("swa_window_size") ? "swa_window_size" : "sliding_window"].size(1 << 28);
   const MlpConfig dense{config["intermediate_size"].size(kMaxWidth), activation_of(config, "hidden_act")};
   if (config.has("conv_kernel_size")) return convolved_layer(site, config, attention, dense);
   return block_layer({self_attention(site, site.input("input_layernorm"), attention),
@@ -88,8 +89,8 @@ std::vector<BlockLayer> load_block_layers(const HeadOrder& order, const Json& co
       models::layers_of_type(config, "sliding_attention", [&](int) { return config["use_swa"].boolean_or(false); });
   std::vector<BlockLayer> stack;
   for (int i = 0; i < int(local.size()); ++i) {
-    const Site site =
-        order.site(join(prefix, "layers.", i, '.'), order.model.hidden, float(config["rms_norm_eps"].positive_or(1e-6)));
+    const Site site = order.site(join(prefix, "layers.", i, '.'), order.model.hidden,
+                                 float(config["rms_norm_eps"].positive_or(1e-6)));
     stack.push_back(has_gemma_layers(config) ? gemma_layer(site, config, i, local[i])
                                              : qwen_layer(site, config, local[i]));
   }

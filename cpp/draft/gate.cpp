@@ -23,7 +23,7 @@ std::vector<Candidate> candidates_of(std::span<const Prospect> prospects, int mo
   for (int i = 0; i < int(prospects.size()); ++i) {
     const auto& [draft, acceptance, most, behind, replays] = prospects[i];
     const auto add = [&, most = most, behind = behind, replays = replays](int guess, int depth, double before,
-                                                                         double chance, bool aside) {
+                                                                          double chance, bool aside) {
       const double risk = replays ? before - chance : aside ? chance : 0;
       if (depth <= most) all.push_back({i, guess, chance, risk, replays ? behind + depth : 1});
       return chance;

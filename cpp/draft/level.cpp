@@ -31,10 +31,10 @@ void add_level(const ops::Backend& backend, const Level& level, std::span<const 
   for (int row = 0; tree && row < rows; ++row)
     best.push_back(ops::top_tokens(backend, ops::rows_of(level.logits, row, 1), width));
   const mx::array tokens = mx::contiguous(mx::reshape(tree ? mx::concatenate(best) : level.tokens, {rows, width}));
-  const mx::array chances = mx::contiguous(
-      level.chances ? *level.chances
-                    : mx::exp(mx::take_along_axis(level.logits, tokens, 1) -
-                              mx::expand_dims(ops::log_sum_exp(backend, level.logits), 1)));
+  const mx::array chances =
+      mx::contiguous(level.chances ? *level.chances
+                                   : mx::exp(mx::take_along_axis(level.logits, tokens, 1) -
+                                             mx::expand_dims(ops::log_sum_exp(backend, level.logits), 1)));
   mx::eval(tokens, chances);
   for (int row = 0; row < rows; ++row) {
     Draft& draft = *subjects[row].draft;

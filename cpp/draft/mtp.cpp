@@ -107,7 +107,8 @@ std::unique_ptr<Head> build_glm_mtp(const HeadOrder& order, const std::string& p
   const Layer layer = models::glm_draft_layer(site, config_of(order), order.context_length);
   // These are copies of the model's.
   for (const char* copy : {"embed_tokens", "shared_head.head"}) order.loader.ignore(prefix + copy);
-  const char* last_norm = order.loader.has(prefix + "shared_head_norm.weight") ? "shared_head_norm" : "shared_head.norm";
+  const char* last_norm =
+      order.loader.has(prefix + "shared_head_norm.weight") ? "shared_head_norm" : "shared_head.norm";
   return std::make_unique<Mtp>(order, prefix, MtpNames{"enorm", "hnorm", "eh_proj", last_norm}, std::vector{layer});
 }
 

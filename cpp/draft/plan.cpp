@@ -20,8 +20,8 @@ struct Source {
 void require_family(const Target& target, const std::string& drafter, std::string_view family) {
   const std::string type = target.config["model_type"].string();
   if (type.starts_with(family)) return;
-  throw Error(Code::invalid_model, "A drafter of the type ", drafter, " serves ", family, " models, but this is a ", type,
-              " model. Use a drafter that was made for it.");
+  throw Error(Code::invalid_model, "A drafter of the type ", drafter, " serves ", family, " models, but this is a ",
+              type, " model. Use a drafter that was made for it.");
 }
 
 // transformers' layout stores the gains of Qwen's norms less one. mlx-vlm adds the one as it drops the prefix.
@@ -40,8 +40,8 @@ Source own_head(const Target& target, int layer_count) {
   const std::string type = target.config["model_type"].string();
   const bool qwen = type.starts_with("qwen3_5");
   if (!qwen && type != "glm_moe_dsa") {
-    throw Error(Code::unsupported, "draft: \"mtp\" needs a model of the type qwen3_5 or glm_moe_dsa, but this is a ", type,
-                " model. Pass draft: \"ngram\", or { source } with a drafter.");
+    throw Error(Code::unsupported, "draft: \"mtp\" needs a model of the type qwen3_5 or glm_moe_dsa, but this is a ",
+                type, " model. Pass draft: \"ngram\", or { source } with a drafter.");
   }
   const std::string prefix = qwen ? "mtp." : join("model.layers.", layer_count, '.');
   Source source{target.config, target.loader.tensors(), qwen ? qwen_mtp(prefix) : glm_mtp(prefix)};
@@ -73,7 +73,8 @@ Source open_source(const Folder& folder, const Target& target) {
 
 // One that is quantized already stays as it is. A trellis is too slow for a drafter.
 weights::Precision precision_of(const Source& source, const Target& target) {
-  const bool quantized = weights::StoredPrecisions(source.config).standard().bits || models::is_from_gguf(source.config);
+  const bool quantized =
+      weights::StoredPrecisions(source.config).standard().bits || models::is_from_gguf(source.config);
   return quantized || cpu::is_trellis(target.quantize.mode) ? weights::Precision() : target.quantize;
 }
 
@@ -91,8 +92,9 @@ void check_model(const DraftSpec& spec, const models::ModelShape& shape) {
 
 DrafterPlan::DrafterPlan(const DraftSpec& spec, const Target& target, std::unique_ptr<models::LanguageModel>& model)
     : looks_up_(spec.kind == DraftSpec::Kind::ngram) {
-  // The default serves only where it can.
-  if (spec.kind == DraftSpec::Kind::none || !spec.sampled) return;
+  // A GPU rounds by the size of a step, so there drafts could change a near tie, and have to be asked for.
+  if (!spec.asked) looks_up_ &= !model->backend().is_gpu();
+  if (spec.kind == DraftSpec::Kind::none || !spec.asked) return;
   check_model(spec, model->shape());
   if (!looks_up_) build(spec, target, model);
 }

@@ -14,8 +14,8 @@ struct DraftSpec {
   // 0 lets the gate choose.
   int depth = 0;
   bool tree = false;
-  // Whether replies that are sampled get drafts too.
-  bool sampled = true;
+  // Or else it is the default, which serves only greedy replies on a CPU.
+  bool asked = true;
 };
 
 // What a drafter is to serve.

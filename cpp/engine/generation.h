@@ -65,9 +65,9 @@ using GenerationListener = Listener<GenerationProgress, GenerationEnd>;
 // Runs a prompt, and then feeds each drawn token back.
 //
 // A draft, of forced text or of a drafter's guesses, runs in the same step as the token before it. Every token is still
-// drawn from its own logits, and the draft counts only as far as the draws agree with it. For a guess that is one token,
-// this is the rule of accepting or resampling: it stands with its own probability, and otherwise the draw is from the
-// rest. So a draft changes no token, for any seed.
+// drawn from its own logits, and the draft counts only as far as the draws agree with it. For a guess that is one
+// token, this is the rule of accepting or resampling: it stands with its own probability, and otherwise the draw is
+// from the rest. So a draft changes no token, for any seed.
 class Generation : public Request {
  public:
   Generation(GenerationSpec spec, std::shared_ptr<GenerationListener> listener);

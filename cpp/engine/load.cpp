@@ -48,7 +48,8 @@ class ModelPlan {
     Estimate estimate = sizes_;
     const ops::Backend& backend = loader.backend();
     if (backend.plain || !holds_all() || backend.free_bytes() < 2 * cpu::kBandwidthProbeBytes) return estimate;
-    const double weights = double(dense_bytes() + loader.tally().expert_bytes - shape_.idle_bytes - drafter_.weight_bytes());
+    const double weights =
+        double(dense_bytes() + loader.tally().expert_bytes - shape_.idle_bytes - drafter_.weight_bytes());
     estimate.tokens_per_second = kProductShare * cpu::measure_bandwidth(backend.host, loader.main_format()) / weights;
     return estimate;
   }

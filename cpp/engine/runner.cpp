@@ -27,7 +27,8 @@ bool has_ended(Request& request) {
 Runner::Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup, std::unique_ptr<draft::Drafter> drafter)
     : model_(std::move(model)),
       setup_(std::move(setup)),
-      setting_{model_.get(), setup_.plan, cache::widen(*setup_.plan), drafter != nullptr, drafter && setup_.draft.sampled},
+      setting_{model_.get(), setup_.plan, cache::widen(*setup_.plan), drafter != nullptr,
+               drafter && setup_.draft.asked},
       pacer_(model_->backend().assumed_speed()) {
   if (drafter) speculator_.emplace(std::move(drafter), setup_.draft);
   setup_.plan->budget->release = [this](ops::Spare kind) { return release(kind); };

@@ -96,9 +96,7 @@ std::unique_ptr<LanguageModel> build_deepseek_v3(const Order& order) {
   return build(order, R"({"rms_norm_eps": 1e-6, "n_group": 8, "topk_group": 4, "q_lora_rank": 1536})", false);
 }
 
-std::unique_ptr<LanguageModel> build_glm_moe_dsa(const Order& order) {
-  return build(order, kGlmDefaults, true);
-}
+std::unique_ptr<LanguageModel> build_glm_moe_dsa(const Order& order) { return build(order, kGlmDefaults, true); }
 
 Layer glm_draft_layer(const Site& site, const Json& given, int context_length) {
   const Json config = given.with(kGlmDefaults);

@@ -79,18 +79,18 @@ std::vector<mx::array> BatchAttention::store(int layer, const mx::array& k, cons
   const auto& norms = pattern.norms;
   const auto keys = inputs.add(norms ? &norms->keys : nullptr);
   const auto values = inputs.add(norms && norms->values ? &*norms->values : nullptr);
-  return run_on_cpu("Store", std::move(inputs.arrays), {{1}}, mx::float32,
-                    [=, pages = describe(layer, pattern.rope), context = backend_.host,
-                     plan = plan_](const Buffers& buffers) {
-                      cpu::Attention own = pages;
-                      own.query_heads = pages.shape.heads;
-                      own.keys = buffers.in(0);
-                      own.values = buffers.in(1);
-                      own.key_gain = keys.gain.in(buffers);
-                      own.value_gain = values.gain.in(buffers);
-                      own.eps = keys.eps;
-                      cpu::run_attention(context, own);
-                    });
+  return run_on_cpu(
+      "Store", std::move(inputs.arrays), {{1}}, mx::float32,
+      [=, pages = describe(layer, pattern.rope), context = backend_.host, plan = plan_](const Buffers& buffers) {
+        cpu::Attention own = pages;
+        own.query_heads = pages.shape.heads;
+        own.keys = buffers.in(0);
+        own.values = buffers.in(1);
+        own.key_gain = keys.gain.in(buffers);
+        own.value_gain = values.gain.in(buffers);
+        own.eps = keys.eps;
+        cpu::run_attention(context, own);
+      });
 }
 
 mx::array BatchAttention::operator()(int layer, const mx::array& queries, const std::vector<mx::array>& kv,

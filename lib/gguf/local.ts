@@ -1,7 +1,7 @@
-import { join } from "node:path";
-import { describeGguf } from "./describe.js";
 import { open, stat } from "node:fs/promises";
+import { join } from "node:path";
 import { InferenceError, messageOf } from "../errors.js";
+import { describeGguf } from "./describe.js";
 import type { GgufFile } from "./header.js";
 
 function unreadable(path: string, cause: unknown): never {

@@ -39,7 +39,7 @@ export function draftSpec(options: DraftOptions | false | undefined, files?: Dra
     kind: options === false ? "none" : files ? "folder" : kind,
     depth,
     tree,
-    sampled: options !== undefined,
+    asked: options !== undefined,
     ...(files ?? { folder: "", files: undefined, onDisk: false }),
   };
 }

@@ -57,7 +57,7 @@ export interface ModelOptions extends LoadOptions {
   prefixCache?: boolean | PrefixCacheOptions | undefined;
   /** Keeps only some of a mixture's experts in memory, and reads the others from disk. Default: all stay in memory. */
   experts?: ExpertOptions | undefined;
-  /** Guesses several tokens for each step to verify, which changes none. Default: "ngram", for greedy replies only. */
+  /** Guesses several tokens for each step to verify, which saves time. Default: "ngram", for greedy replies on a CPU. */
   draft?: "ngram" | "mtp" | DraftOptions | false | undefined;
 }
 

@@ -11,7 +11,11 @@ export function weightsSpec(folder: string, options: ReturnType<typeof checkLoad
   return { folder, device, threads, bits, groupSize, mode, memoryLimit };
 }
 
-export function loadSpec(weights: WeightsSpec, options: ReturnType<typeof checkModelOptions>, drafter?: DraftFiles): LoadSpec {
+export function loadSpec(
+  weights: WeightsSpec,
+  options: ReturnType<typeof checkModelOptions>,
+  drafter?: DraftFiles,
+): LoadSpec {
   const { contextLength = 0, maxConcurrency = 8, maxQueue = 10_000, kvCache, prefixCache, experts } = options;
   const { maxBytes = -1, dir = "", maxDiskBytes = DEFAULT_DISK_BYTES } = prefixCache || {};
   return {

@@ -42,7 +42,8 @@ struct Bare {
     loader.allocate();
     while (loader.read_slice()) {
     }
-    plan = std::make_shared<ops::KvPlan>(cache::plan_cache(model->backend(), model->shape().cache, {backend.is_gpu() ? "" : "f32"}));
+    plan = std::make_shared<ops::KvPlan>(
+        cache::plan_cache(model->backend(), model->shape().cache, {backend.is_gpu() ? "" : "f32"}));
   }
 
   mx::array run(models::Batch batch, std::span<const uint32_t> tokens, int wanted) const {

@@ -51,8 +51,11 @@ double allowed_error(const ops::Backend& backend, const fs::path& folder) {
   // The twins round a trellis to 8 bits, which costs as much.
   const bool int8 = backend.plain ? contains(mi::Folder(folder).read_text("config.json"), "trellis")
                                   : config.has("quantization") || config.has("quantization_config");
-  // A GPU rounds at some five times as many places.
-  if (backend.is_gpu() && !int8) return 8 * std::sqrt(5.0) * (bfloat16 ? 0x1p-9 : 0x1p-12);
+  // A GPU rounds at some five times as many places, in the usual two or three layers. Gemma 4's fixture has five, and
+  // transformers in float16 errs by 0.0042 on it, against 0.0017 on two.
+  const int layers = (config.has("text_config") ? config["text_config"] : config)["num_hidden_layers"].size(8);
+  const double places = layers > 3 ? 5.0 * layers / 2 : 5.0;
+  if (backend.is_gpu() && !int8) return 8 * std::sqrt(places) * (bfloat16 ? 0x1p-9 : 0x1p-12);
   return 8 * (int8 ? 0.006 : 0x1p-12);
 }
 

@@ -14,14 +14,17 @@ const prompt = (await (await Tensor.load(join(folder, "expected.safetensors"))).
 const model = await share(folder, { threads: 1 });
 const THREE_BLOCKS = { maxTokens: 24, ignoreEos: true } as const;
 
-test.each(KERNELS)("whole greedy replies are transformers', alone and together, with the kernels %j", async (kernels) => {
-  const own = await open(folder, { kernels, threads: 1 });
-  const run = async ({ seed, diffusion }: GenerateOptions) => [
-    ...(await own.generate(prompt, { ...THREE_BLOCKS, temperature: 0, seed, diffusion })).tokens,
-  ];
-  for (const each of CASES) expect(await run(each)).toEqual(each.tokens);
-  expect(await Promise.all(CASES.map(run))).toEqual(CASES.map(({ tokens }) => tokens));
-});
+test.each(KERNELS)(
+  "whole greedy replies are transformers', alone and together, with the kernels %j",
+  async (kernels) => {
+    const own = await open(folder, { kernels, threads: 1 });
+    const run = async ({ seed, diffusion }: GenerateOptions) => [
+      ...(await own.generate(prompt, { ...THREE_BLOCKS, temperature: 0, seed, diffusion })).tokens,
+    ];
+    for (const each of CASES) expect(await run(each)).toEqual(each.tokens);
+    expect(await Promise.all(CASES.map(run))).toEqual(CASES.map(({ tokens }) => tokens));
+  },
+);
 
 test("a seed repeats a sampled reply, and another seed or temperature does not", async () => {
   const run = async (options: GenerateOptions) => (await model.generate("Hi", { ...THREE_BLOCKS, ...options })).tokens;

@@ -61,7 +61,10 @@ describe("a draft changes no token and no log-probability", () => {
     { kvCache: { encoding: "turbo" } },
     { prefixCache: false, quantize: 4 },
   ])("with %j", (options) =>
-    expectMixed(checkpoint("qwen3-bf16"), { ...options, draft: { source: nearCopy("qwen3-bf16"), depth: 6, tree: true } }),
+    expectMixed(checkpoint("qwen3-bf16"), {
+      ...options,
+      draft: { source: nearCopy("qwen3-bf16"), depth: 6, tree: true },
+    }),
   );
 
   test("with streamed experts", () =>

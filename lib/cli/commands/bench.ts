@@ -26,7 +26,7 @@ type Settings = Values<typeof flags>;
 type Row = [label: string, value: string];
 
 const LIMITS = { promptTokens: 2 ** 24, maxTokens: 2 ** 24, batch: 256, runs: 1000 };
-const NOT_FOR_EMBEDDERS = ["maxTokens", "contextLength", "kvEncoding", "kvLayout"] as const;
+const NOT_FOR_EMBEDDERS = ["maxTokens", "contextLength", "kvEncoding", "kvLayout", "draft"] as const;
 
 function checkCounts(values: Settings): void {
   for (const [key, limit] of Object.entries(LIMITS)) {
@@ -51,9 +51,10 @@ async function loadAndMeasure<T extends Resource & { info: { device: string; wei
 }
 
 async function ofModel(folder: string, values: Settings, plan: Plan, signal: AbortSignal) {
-  const options = modelOptions({ ...values, noPrefixCache: true });
+  // A reply to a made-up prompt repeats itself, which would flatter drafts.
+  const { draft = false, ...options } = modelOptions({ ...values, noPrefixCache: true });
   const results = await loadAndMeasure(
-    () => loadModel(folder, { ...options, maxConcurrency: values.batch ?? DEFAULT_REPLIES, signal }),
+    () => loadModel(folder, { ...options, draft, maxConcurrency: values.batch ?? DEFAULT_REPLIES, signal }),
     (model) => benchModel(model, values, plan, signal),
   );
   const { prefill, decode, batch } = results.tokensPerSecond;
