@@ -66,10 +66,10 @@ std::pair<size_t, double> best_of(std::span<const Candidate> candidates, std::sp
   return best;
 }
 
-Verdict verdict_of(std::span<const Candidate> taken, std::span<const Prospect> prospects, double speed) {
-  Verdict verdict{{}, speed};
-  for (const Prospect& prospect : prospects) verdict.kept.emplace_back(prospect.draft->size());
-  for (const Candidate& candidate : taken) verdict.kept[candidate.sequence][candidate.guess] = true;
+Verdict verdict_of(std::span<const Candidate> taken, std::span<const Prospect> prospects) {
+  Verdict verdict;
+  for (const Prospect& prospect : prospects) verdict.emplace_back(prospect.draft->size());
+  for (const Candidate& candidate : taken) verdict[candidate.sequence][candidate.guess] = true;
   return verdict;
 }
 
@@ -77,13 +77,11 @@ Verdict verdict_of(std::span<const Candidate> taken, std::span<const Prospect> p
 
 Verdict choose(std::span<const Prospect> prospects, const Costs& costs, double spent) {
   const std::vector<Candidate> candidates = candidates_of(prospects, 0);
-  const auto [count, speed] = best_of(candidates, prospects, costs, spent);
-  return verdict_of(std::span(candidates).first(count), prospects, speed);
+  const size_t count = best_of(candidates, prospects, costs, spent).first;
+  return verdict_of(std::span(candidates).first(count), prospects);
 }
 
-Verdict choose_all(std::span<const Prospect> prospects) {
-  return verdict_of(candidates_of(prospects, 0), prospects, 0);
-}
+Verdict choose_all(std::span<const Prospect> prospects) { return verdict_of(candidates_of(prospects, 0), prospects); }
 
 bool deepens(std::span<const Prospect> prospects, const Costs& costs, int levels, double spent) {
   const auto speed = [&](int more, double cost) {

@@ -19,12 +19,8 @@ struct Prospect {
   bool replays = false;
 };
 
-struct Verdict {
-  // For each sequence, for each guess.
-  std::vector<std::vector<bool>> kept;
-  // Expected tokens for each unit of cost.
-  double speed;
-};
+// For each sequence, which of its guesses are kept.
+using Verdict = std::vector<std::vector<bool>>;
 
 // The likeliest guesses, as many as give the most tokens for the cost, if that beats having none. Making them took
 // `spent`.

@@ -38,7 +38,7 @@ class Mtp : public Head {
         rows = mx::concatenate({trails_before(model_, std::array{Tip{segment.store, segment.position, 0}}), rows}, 0);
       first += segment.count;
       // A step with guesses may be taken back whole. Of a prompt's, the last row is copied, so that the rest is freed.
-      segment.store->trail = count <= 2 * kMaxGuesses
+      segment.store->trail = count <= 2 * kMaxDepth + 1
                                  ? ops::KvStore::Trail{start, rows}
                                  : ops::KvStore::Trail{start + count, mx::take(rows, mx::array({count}), 0)};
       results.push_back(segment.store->trail->rows);

@@ -24,10 +24,10 @@ void require_family(const Target& target, const std::string& drafter, std::strin
               type, " model. Use a drafter that was made for it.");
 }
 
-// transformers' layout stores the gains of Qwen's norms less one. mlx-vlm adds the one as it drops the prefix.
-HeadBuilder qwen_mtp(const std::string& prefix) {
-  return [prefix](const HeadOrder& order) {
-    if (prefix == "mtp.") order.loader.offset_gains();
+// transformers' layout stores the gains of Qwen's norms less one. mlx-vlm adds the one as it splits the head off.
+HeadBuilder qwen_mtp(const std::string& prefix, bool offset_gains) {
+  return [=](const HeadOrder& order) {
+    if (offset_gains) order.loader.offset_gains();
     return build_qwen3_5_mtp(order, prefix);
   };
 }
@@ -44,7 +44,8 @@ Source own_head(const Target& target, int layer_count) {
                 type, " model. Pass draft: \"ngram\", or { source } with a drafter.");
   }
   const std::string prefix = qwen ? "mtp." : join("model.layers.", layer_count, '.');
-  Source source{target.config, target.loader.tensors(), qwen ? qwen_mtp(prefix) : glm_mtp(prefix)};
+  Source source{target.config, target.loader.tensors(),
+                qwen ? qwen_mtp(prefix, target.loader.offsets_gains()) : glm_mtp(prefix)};
   std::erase_if(source.tensors, [&](const auto& entry) { return !entry.first.starts_with(prefix); });
   if (!source.tensors.empty()) return source;
   throw Error(Code::invalid_model, target.folder.path(), " has no head for multi-token prediction: converters often ",
@@ -56,7 +57,8 @@ Source open_source(const Folder& folder, const Target& target) {
   const std::string type = source.config["model_type"].string_or("");
   if (type == "qwen3_5_mtp") {
     require_family(target, type, "qwen3_5");
-    source.build = qwen_mtp(source.tensors.contains("mtp.fc.weight") ? "mtp." : "");
+    const bool unconverted = source.tensors.contains("mtp.fc.weight");
+    source.build = qwen_mtp(unconverted ? "mtp." : "", unconverted);
   } else if (type == "glm_moe_dsa_mtp") {
     require_family(target, type, "glm_moe_dsa");
     source.build = glm_mtp("mtp.");

@@ -84,7 +84,7 @@ bool Speculator::is_due(Rows rows) {
   if (round.subjects.empty()) return false;
   if (!drafter_->is_free()) return pays(round) || can_probe(round);
   drafter_->begin(round.subjects, tree_)();
-  return fixed_depth_ || std::ranges::any_of(judge(round, 0).kept, [](const std::vector<bool>& kept) {
+  return fixed_depth_ || std::ranges::any_of(judge(round, 0), [](const std::vector<bool>& kept) {
            return std::ranges::find(kept, true) != kept.end();
          });
 }
@@ -130,7 +130,7 @@ bool Speculator::hand_over(const Round& round, const draft::Verdict& verdict) co
   bool any = false;
   for (const auto& [row, place] : round.takers) {
     Request& request = *row->request;
-    draft::Draft kept = row->drafting->draft.only(verdict.kept[place]);
+    draft::Draft kept = row->drafting->draft.only(verdict[place]);
     if (!fits_branches(*request.sequence(), kept.size())) kept.guesses.resize(kept.trunk());
     // Guesses take no memory from anyone.
     const cache::KvCache& cache = request.cache();

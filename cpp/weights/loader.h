@@ -70,6 +70,7 @@ class Loader {
   void find_prefixes(std::string_view embeddings);
   // From now on, the checkpoint is known to hold each RMS norm's gains less one.
   void offset_gains() { gain_offset_ = 1; }
+  bool offsets_gains() const { return gain_offset_ != 0; }
   bool has(const std::string& name) const { return tensors_.has(stored_path(name)); }
   bool has_matrix(const std::string& path) const { return weights::has_matrix(tensors_, stored_path(path)); }
   bool has_floats(const std::string& path) const { return has_float_matrix(tensors_, stored_path(path)); }

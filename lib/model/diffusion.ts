@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { DiffusionSpec } from "../addon.js";
 import { type Check, checkOptions, integer, number, record } from "../checks.js";
 import { InferenceError, messageOf } from "../errors.js";
@@ -49,6 +50,12 @@ const SEQUENTIAL = [
   ...["schema", "regex", "grammar", "choices", "fill", "tools", "beams", "banned", "xtc", "curve", "checkpoint"],
 ] as const;
 
+/** What clients send to say that they want none of it. */
+const NEUTRAL: Record<string, unknown> = {
+  ...{ topK: 0, topP: 1, minP: 0, repetitionPenalty: 1, presencePenalty: 0, frequencyPenalty: 0 },
+  ...{ logitBias: [], tools: [], banned: [], fill: false },
+};
+
 export function refuseWithDiffusion(model: Loaded, what: string): void {
   if (!model.diffusion) return;
   const fault = `${what} needs a model that writes one token after another, but ${model.native.modelType} writes whole blocks.`;
@@ -56,7 +63,9 @@ export function refuseWithDiffusion(model: Loaded, what: string): void {
 }
 
 export function checkDiffusion(model: Loaded, options: CheckedGenerateOptions): void {
-  const sequential = SEQUENTIAL.find((name) => options[name] !== undefined);
+  const sequential = SEQUENTIAL.find(
+    (name) => options[name] !== undefined && !isDeepStrictEqual(options[name], NEUTRAL[name]),
+  );
   if (sequential) refuseWithDiffusion(model, `The option "${sequential}"`);
   if (options.reasoning?.maxTokens !== undefined) refuseWithDiffusion(model, "A limit on reasoning");
   if (model.diffusion || !options.diffusion) return;

@@ -18,6 +18,8 @@ export class Meter {
   constructor(
     readonly promptTokens: number,
     private readonly emit: (event: ReplyEvent) => void,
+    /** The first token comes with a whole block, whose time counts as decoding. */
+    private readonly inBlocks = false,
   ) {}
 
   replay(): void {
@@ -35,7 +37,8 @@ export class Meter {
     const total = this.promptTokens + this.replayed;
     const done = token === undefined ? prefilled : total;
     this.cached = cached;
-    this.prefill = { tokens: done - cached, seconds };
+    if (token !== undefined && this.inBlocks) this.decode = { tokens: 1, seconds: seconds - this.prefill.seconds };
+    else this.prefill = { tokens: done - cached, seconds };
     this.emit({ type: "prefill", done, total });
     if (token === undefined) return;
     this.#drawing = true;

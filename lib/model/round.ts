@@ -64,7 +64,7 @@ export async function runRound(
   const banned = options.banned?.filter((ban) => typeof ban === "string") ?? [];
 
   const writer = new Writer(plan, emit);
-  const meter = new Meter(ids.length, emit);
+  const meter = new Meter(ids.length, emit, !!model.diffusion);
   const searched = await model.grammars.use({ format, banned }, signal, async (rules) => {
     const job = { model, spec: { ...spec, ...rules }, writer, meter, signal };
     if (options.beams) return { alternatives: await search(job, options.beams, plan) };

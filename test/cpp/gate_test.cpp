@@ -30,7 +30,7 @@ struct Simulation {
       Draft draft = Draft::chain(std::vector<uint32_t>(kMaxDepth, 1));
       for (Guess& guess : draft.guesses) guess.grade = 4;
       const Prospect prospect{&draft, &acceptance, costs.needs_unit() || behind > 16 ? 0 : kMaxDepth, behind, replays};
-      const int depth = draft.only(choose({&prospect, 1}, costs).kept[0]).size();
+      const int depth = draft.only(choose({&prospect, 1}, costs)[0]).size();
       std::vector<uint32_t> drawn;
       do {
         drawn.push_back(std::bernoulli_distribution(right)(random));
@@ -109,12 +109,12 @@ TEST("gate: gives a batch's room to the likeliest guesses, within each depth") {
   const Draft sure = graded({7, 7, 7, 0, 7}), unsure = graded({0, 7, 7});
   const std::vector<Prospect> prospects{{&unsure, &acceptance, 16}, {&sure, &acceptance, 16}, {&sure, &acceptance, 2}};
   const Verdict verdict = choose(prospects, measured(3, 0.08));
-  CHECK(verdict.kept == (std::vector<std::vector<bool>>{{0, 0, 0}, {1, 1, 1, 0, 0}, {1, 1, 0, 0, 0}}));
-  CHECK(choose(prospects, measured(3, 0.4)).kept[1] == std::vector<bool>(5));
+  CHECK(verdict == (Verdict{{0, 0, 0}, {1, 1, 1, 0, 0}, {1, 1, 0, 0, 0}}));
+  CHECK(choose(prospects, measured(3, 0.4))[1] == std::vector<bool>(5));
 
   const Draft longest = graded(std::vector(kMaxDepth, 7));
   int total = 0;
-  for (const auto& kept : choose_all(std::vector<Prospect>(8, {&longest, &acceptance, 16})).kept)
+  for (const auto& kept : choose_all(std::vector<Prospect>(8, {&longest, &acceptance, 16})))
     total += std::accumulate(kept.begin(), kept.end(), 0);
   CHECK(total == kMaxGuesses);
 }

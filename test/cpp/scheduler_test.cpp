@@ -21,6 +21,16 @@ TEST("scheduler: replies go first, and a short prompt does not wait for a long o
         (std::vector{80, 1, 10, 0}));
 }
 
+TEST("scheduler: rows that share no step take turns with each other and with the rest") {
+  std::vector<std::vector<int>> steps;
+  for (size_t turn = 0; turn < 4; ++turn) {
+    std::vector<Demand> rows{{8, true, 1, true}, {5, false, 1}, {0, true, 1, true}, {8, true, 1, true}, {1, true, 1}};
+    engine::take_turns(rows, turn);
+    steps.push_back(engine::plan_step(rows, {512, 1e9}, as_is));
+  }
+  CHECK(steps == (std::vector<std::vector<int>>{{8, 0, 0, 0, 0}, {0, 0, 0, 8, 0}, {0, 5, 0, 0, 1}, {8, 0, 0, 0, 0}}));
+}
+
 TEST("scheduler: every ready row advances, within the budget but for its one token") {
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {

@@ -16,6 +16,7 @@ struct Soak {
   std::string model, layout, encoding;
   bool plain;
   int requests;
+  draft::DraftSpec draft = {};
 };
 
 template <class Result, class Start>
@@ -33,9 +34,10 @@ class Soaker {
     engine::LoadSpec spec{
         spec_for(backend_, "test/fixtures/models/" + soak.model), 512, {}, {soak.encoding, soak.layout}};
     solo_ = load(spec).runner;
-    // Room for two or three of the eight rows.
+    spec.draft = soak.draft;
+    // Room for two or three of the eight rows; or for more, where each branch of a search needs two states.
     const auto sizes = wait_for<engine::Estimate>([&](auto outcome) { engine::estimate_model(spec, outcome); });
-    spec.memory_limit = sizes.weight_bytes + sizes.work_bytes + 2 * sizes.cache_bytes;
+    spec.memory_limit = sizes.weight_bytes + sizes.work_bytes + (soak.model == "qwen3_5" ? 4 : 2) * sizes.cache_bytes;
     spec.prefixes = {true, sizes.cache_bytes, folder_, 8 * sizes.cache_bytes};
     busy_ = load(spec_ = spec).runner;
     for (Tokens& trunk : trunks_) trunk = text(300);
@@ -60,6 +62,7 @@ class Soaker {
     }
     restart();
     CHECK(cached_ > prompted_ / 4, cached_, " of ", prompted_);
+    CHECK((drafted_ > 0) == (soak_.draft.kind != draft::DraftSpec::Kind::none));
   }
 
  private:
@@ -130,6 +133,7 @@ class Soaker {
     const Tokens drawn = reply.drawn();
     if (drawn.empty()) return;
     cached_ += reply.reports.back().cached;
+    drafted_ += reply.reports.back().drafts.value_or(engine::DraftCounts()).drafted;
     prompted_ += spec.prompt.size();
     engine::GenerationSpec alone = spec;
     // Stock MLX rounds differently in a batch, and a near tie then changes all that follows.
@@ -147,20 +151,32 @@ class Soaker {
   engine::LoadSpec spec_{{""}};
   std::shared_ptr<engine::Runner> solo_, busy_;
   Tokens trunks_[3];
-  size_t cached_ = 0, prompted_ = 0;
+  size_t cached_ = 0, prompted_ = 0, drafted_ = 0;
   int differing_ = 0;
 };
+
+draft::DraftSpec drafter(const std::string& fixture, bool tree = false) {
+  return {draft::DraftSpec::Kind::folder, "test/fixtures/" + fixture, 3, tree};
+}
 
 const Soak kSoaks[] = {{"llama-f32", "paged", "", false, 800},
                        {"qwen3-sliding", "paged", "int8", false, 500},
                        {"qwen3-sliding", "contiguous", "turbo", false, 300},
                        {"llama-f32", "contiguous", "f32", false, 200},
                        {"qwen3-sliding", "contiguous", "f32", true, 120},
-                       {"qwen3-sliding", "paged", "f32", true, 80}};
+                       {"qwen3-sliding", "paged", "f32", true, 80},
+                       {"llama-f32", "paged", "", false, 100, drafter("models/llama-f32", true)},
+                       {"qwen3_5", "contiguous", "", false, 60, drafter("models/qwen3_5")},
+                       {"qwen3_5", "paged", "", false, 60, drafter("drafters/dflash")},
+                       {"glm_moe_dsa", "paged", "", false, 40, drafter("drafters/glm-mtp-split")},
+                       {"gemma4", "paged", "", false, 60, drafter("drafters/gemma4-assistant")}};
 
 const bool soaks = add_tests(
     "soak: every reply is the one given alone", kSoaks,
-    [](const Soak& soak) { return join(soak.model, ' ', soak.layout, ' ', soak.encoding, soak.plain ? " mlx" : ""); },
+    [](const Soak& soak) {
+      return join(soak.model, ' ', soak.layout, ' ', soak.encoding, soak.plain ? " mlx" : "",
+                  soak.draft.depth ? " drafts" : "");
+    },
     [](const Soak& soak) { Soaker(soak).run(); });
 
 }  // namespace

@@ -29,7 +29,7 @@ test.each(KERNELS)(
 test("a seed repeats a sampled reply, and another seed or temperature does not", async () => {
   const run = async (options: GenerateOptions) => (await model.generate("Hi", { ...THREE_BLOCKS, ...options })).tokens;
   const first = await run({ seed: 1 });
-  expect(await run({ seed: 1, temperature: 1 })).toEqual(first);
+  expect(await run({ seed: 1, temperature: 1, topP: 1, presencePenalty: 0, tools: {} })).toEqual(first);
   expect(await run({ seed: 2 })).not.toEqual(first);
   expect(await run({ seed: 1, temperature: 5 })).not.toEqual(first);
 });
@@ -60,6 +60,13 @@ test("blocks are streamed as they settle, other calls get their turns, and an ab
   abort.abort();
   await expect(drain(reader)).rejects.toMatchObject({ name: "AbortError" });
   expect((await model.generate("Hi", THREE_BLOCKS)).tokens).toHaveLength(24);
+});
+
+test("the time of a block counts as decoding", async () => {
+  const started = performance.now();
+  const { timings } = await model.generate("Time", { maxTokens: 8, ignoreEos: true, diffusion: { steps: 50 } });
+  expect(8 / timings.tokensPerSecond).toBeGreaterThan((performance.now() - started) / 1000 / 100);
+  expect(timings.promptTokensPerSecond).toBeGreaterThan(0);
 });
 
 test("the next turn starts from the last one's cache", async () => {

@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { estimate, loadModel, type ModelOptions } from "../../lib/index.js";
-import { checkpoint, open } from "../model/support.js";
+import { convert, estimate, loadModel, type ModelOptions } from "../../lib/index.js";
+import { checkpoint, newFolder, open } from "../model/support.js";
+import { ROOT } from "../support.js";
 import { copyOf, idsOf, nearCopy, outcome, pairOf } from "./support.js";
 
 const changed = (name: string, config: object) => ({ source: copyOf(`drafters/${name}`, { "config.json": config }) });
@@ -59,6 +60,20 @@ test("quantize applies to a drafter of floats, and leaves a quantized one", asyn
   expect(await bytes({ quantize: 8, draft: { source: checkpoint("qwen3-bf16") } })).toBe(2 * own);
   const stored = (await open(checkpoint("llama-q4"))).info.weightBytes;
   expect(await bytes({ quantize: 8, draft: { source: checkpoint("llama-q4") } })).toBe(own + stored);
+});
+
+test("a converted model keeps its head, and a GGUF file can draft", async () => {
+  const destination = join(newFolder(), "out");
+  await convert(pairOf("qwen3_5-mtp").folder, destination, { quantize: { bits: 8, groupSize: 32 } });
+  const converted = await open(destination, { draft: { kind: "mtp", depth: 2 } });
+  expect((await converted.generate(idsOf(9), { maxTokens: 9, ignoreEos: true })).usage.draftedTokens).toBeGreaterThan(
+    9,
+  );
+
+  const source = join(ROOT, "test/fixtures/gguf/models/gemma3/gemma3.gguf");
+  const itself = await open(source, { draft: { source, depth: 4 } });
+  const { usage } = await itself.generate(idsOf(9), { maxTokens: 21, ignoreEos: true, temperature: 0 });
+  expect([usage.draftedTokens, usage.acceptedTokens]).toEqual([16, 16]);
 });
 
 test("a second model's caches give way to replies", async () => {

@@ -50,7 +50,7 @@ describe("a draft changes no token and no log-probability", () => {
     expectMixed(checkpoint(name), { draft: { source: nearCopy(name), depth: 4 } }),
   );
 
-  test.each(DRAFTERS)("from %s", async (name) => {
+  test.each(DRAFTERS.filter((name) => !name.endsWith("-split")))("from %s", async (name) => {
     const { folder, draft } = pairOf(name);
     expect((await compare(folder, { draft: { ...draft, depth: 3 } }, CALLS.slice(1))).drafted).toBeGreaterThan(300);
   });
@@ -67,8 +67,12 @@ describe("a draft changes no token and no log-probability", () => {
     }),
   );
 
-  test("with streamed experts", () =>
-    expectMixed(checkpoint("qwen3_moe"), { experts: { cacheBytes: 30_000 }, draft: { kind: "ngram", depth: 3 } }));
+  test("with streamed experts", async () => {
+    const experts = { cacheBytes: 30_000 };
+    await expectMixed(checkpoint("qwen3_moe"), { experts, draft: { kind: "ngram", depth: 3 } });
+    const { folder, draft } = pairOf("qwen3_5_moe-mtp");
+    await compare(folder, { experts, draft: { ...draft, depth: 2 } }, CALLS.slice(3));
+  });
 
   test("when the gate chooses", async () => {
     await expectMixed(checkpoint("llama-f32"), { draft: "ngram" });
