@@ -12,8 +12,8 @@ import { groupsOf, REPLY_TOKENS } from "./draft-prompts.mjs";
 const { server, source, small, threads, ...row } = JSON.parse(process.argv[2]);
 const WAYS = {
   plain: [],
-  // Its default waits for twelve matching tokens, and is slower on these prompts.
-  lookup: ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 3, "--spec-ngram-simple-size-m", 8],
+  // The fastest on the editing prompts of four settings, the defaults of ngram-simple and ngram-mod among them.
+  lookup: ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 3, "--spec-ngram-simple-size-m", 15],
   "135M": ["--spec-type", "draft-simple", "--model-draft", small],
 };
 const slots = row.together ? 8 : 1;

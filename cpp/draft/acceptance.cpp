@@ -35,7 +35,8 @@ void Acceptance::record(const Draft& draft, std::span<const uint32_t> tokens) {
 Acceptance Acceptance::lightened() const {
   Acceptance light = *this;
   for (Rate& grade : light.grades_) grade.weight = kFirstWeight;
-  light.first_children_.weight = kFirstWeight;
+  // Or one reply that was hard to guess would keep a drafter from ever trying another.
+  light.first_children_ = {(first_children_.rate + 2 * kUsualChance) / 3, kFirstWeight};
   return light;
 }
 

@@ -16,7 +16,7 @@ class Acceptance {
 
   // Judges a draft by the tokens that came after it, as far as they go. It need not have been verified.
   void record(const Draft& draft, std::span<const uint32_t> tokens);
-  // For a new reply: the same rates, which a few guesses will outweigh.
+  // For a new reply: much the same rates, which a few guesses will outweigh.
   Acceptance lightened() const;
 
  private:

@@ -18,7 +18,15 @@ void approach(double& value, double measured, double share) {
 
 }  // namespace
 
-Costs::Costs(int sequences) : hoped_slope_(0.25 / (sequences + 4)) {}
+void Pace::record(int step_tokens, double step_seconds) {
+  if (!tokens || step_seconds / step_tokens < seconds / tokens) *this = {step_tokens, step_seconds};
+}
+
+double Pace::least_seconds(double step_tokens) const {
+  return tokens ? seconds * std::min(1.0, step_tokens / tokens) : 0;
+}
+
+Costs::Costs(int sequences, const Pace& pace) : sequences_(sequences), pace_(pace) {}
 
 double Costs::of_step(double extra) const {
   const auto above = measured_.upper_bound(int(extra));
@@ -28,8 +36,9 @@ double Costs::of_step(double extra) const {
   };
   if (above != measured_.end()) return below.cost + slope_from(*above) * (extra - low);
   // The first guess may cost more than the others, if it keeps a device from running ahead.
-  const double slope = measured_.size() > 2 ? slope_from(*std::next(measured_.begin())) / 2 : hoped_slope_;
-  return below.cost + std::max(slope, 0.0) * (extra - low);
+  const double slope = measured_.size() > 2 ? slope_from(*std::next(measured_.begin())) / 2 : 0.25 / (sequences_ + 4);
+  if (extra == low) return below.cost;
+  return std::max(below.cost + std::max(slope, 0.0) * (extra - low), in_units(pace_.least_seconds(sequences_ + extra)));
 }
 
 bool Costs::needs_unit() const { return !unit_ || steps_ - measured_.at(0).step >= kUnitPeriod; }

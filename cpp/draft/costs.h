@@ -4,11 +4,21 @@
 
 namespace mi::draft {
 
+// The step of any kind that took the least time for each token. No smaller one can beat that.
+struct Pace {
+  int tokens = 0;
+  double seconds = 0;
+
+  void record(int step_tokens, double step_seconds);
+  double least_seconds(double step_tokens) const;
+};
+
 // What steps of one number of sequences have lately cost. The unit is a step without guesses, whose seconds drift with
 // the context and with the machine's load.
 class Costs {
  public:
-  explicit Costs(int sequences);
+  // `pace` outlives it.
+  Costs(int sequences, const Pace& pace);
 
   // Of a step with this many more tokens than sequences. What has not been measured is assumed to be cheap, so that it
   // will be.
@@ -30,7 +40,9 @@ class Costs {
     long step;
   };
 
-  double hoped_slope_, unit_ = 0;
+  int sequences_;
+  const Pace& pace_;
+  double unit_ = 0;
   std::map<int, Measured> measured_{{0, {1, 0, 0}}};
   long steps_ = 0;
   int last_extra_ = 0;

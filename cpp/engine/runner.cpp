@@ -225,8 +225,7 @@ void Runner::run_step(bool drafts) {
   runs_ahead ? void(in_flight_ = std::move(step)) : collect(std::move(step));
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
   if (prefills) pacer_.record(work, seconds);
-  if (speculator_ && prefills) speculator_->interrupt();
-  if (speculator_ && !prefills && timed) speculator_->record(sequences, tokens, seconds);
+  if (speculator_ && (timed || prefills)) speculator_->record(sequences, tokens, seconds, !prefills);
 }
 
 // Room that a burst of requests left behind goes back to the system.

@@ -8,8 +8,9 @@ namespace {
 // Of the time of steps, the share that goes to the allowance, and the most that it saves up.
 constexpr double kProbeShare = 0.01, kMaxAllowance = 8;
 constexpr int kProbeLevels = 2;
-// The steps over which a drafter's catching up has to pay.
-constexpr double kHorizon = 32;
+// A drafter's catching up has to pay over the steps that are left: one for every few tokens that may still come, up to
+// a usual reply's worth.
+constexpr double kTokensPerStep = 3, kLongestHorizon = 96;
 
 template <class Work>
 double seconds_of(Work work) {
@@ -48,6 +49,7 @@ void Speculator::add(Round& round, Row& row) {
   round.subjects.push_back({sequence, &own.notes, &own.draft});
   round.takers.emplace_back(&row, round.prospects.size() - 1);
   round.depth = std::max(round.depth, depth);
+  round.room = std::max(round.room, room);
 }
 
 Speculator::Round Speculator::gather(Rows rows) {
@@ -66,8 +68,9 @@ Speculator::Round Speculator::gather(Rows rows) {
 }
 
 bool Speculator::pays(const Round& round) const {
+  const double horizon = std::min(round.room / kTokensPerStep, kLongestHorizon);
   return fixed_depth_ ||
-         draft::deepens(round.prospects, *round.costs, 0, round.lag * round.costs->lagging_token / kHorizon);
+         draft::deepens(round.prospects, *round.costs, 0, round.lag * round.costs->lagging_token / horizon);
 }
 
 bool Speculator::can_probe(const Round& round) const {
@@ -155,7 +158,9 @@ bool Speculator::propose(Rows rows) {
   }
 }
 
-void Speculator::record(int sequences, int tokens, double seconds) {
+void Speculator::record(int sequences, int tokens, double seconds, bool decoding) {
+  pace_.record(tokens, seconds);
+  if (!decoding) return void(last_sequences_ = 0);
   draft::Costs& costs = costs_of(sequences);
   costs.record_step(tokens - sequences, seconds, std::exchange(last_sequences_, sequences) == sequences);
   allowance_ = std::min(kMaxAllowance, allowance_ + kProbeShare * costs.in_units(seconds));

@@ -17,9 +17,8 @@ class Speculator {
   bool is_due(Rows rows);
   // Returns whether any row got one.
   bool propose(Rows rows);
-  // A step in which every sequence was decoding, or else any other.
-  void record(int sequences, int tokens, double seconds);
-  void interrupt() { last_sequences_ = 0; }
+  // What a step took. `decoding` if all its sequences were.
+  void record(int sequences, int tokens, double seconds, bool decoding);
   bool release() { return drafter_->release(); }
 
  private:
@@ -30,7 +29,8 @@ class Speculator {
     std::vector<draft::Subject> subjects;
     std::vector<std::pair<Row*, size_t>> takers;
     draft::Costs* costs = nullptr;
-    int depth = 0, lag = 0;
+    // The most of any subject, and the drafter's lag over all.
+    int depth = 0, room = 0, lag = 0;
   };
 
   // Judges the last drafts. It has no subjects if the next step can take none.
@@ -43,13 +43,14 @@ class Speculator {
   double make_drafts(const Round& round);
   bool hand_over(const Round& round, const draft::Verdict& verdict) const;
   draft::Verdict judge(const Round& round, double spent) const;
-  draft::Costs& costs_of(int sequences) { return costs_.try_emplace(sequences, sequences).first->second; }
+  draft::Costs& costs_of(int sequences) { return costs_.try_emplace(sequences, sequences, pace_).first->second; }
 
   const std::unique_ptr<draft::Drafter> drafter_;
   const int fixed_depth_;
   const bool tree_;
   // Over all replies. Each starts from it.
   draft::Acceptance acceptance_;
+  draft::Pace pace_;
   // By the number of sequences.
   std::map<int, draft::Costs> costs_;
   int last_sequences_ = 0;

@@ -13,13 +13,15 @@ namespace {
 using namespace draft;
 using Curve = std::function<double(int extra)>;
 
+const Pace kUnknownPace;
+
 // One reply on a machine with known costs, whose drafter is right this often.
 struct Simulation {
   Curve seconds;
   double right;
   bool replays = false;
   std::mt19937 random{7};
-  Costs costs{1};
+  Costs costs{1, kUnknownPace};
   Acceptance acceptance = {};
   int behind = 0;
 
@@ -93,9 +95,21 @@ TEST("gate: follows a change in the text, and outlives a stall") {
 }
 
 Costs measured(int sequences, double slope) {
-  Costs costs(sequences);
+  Costs costs(sequences, kUnknownPace);
   for (const int extra : {0, 0, kMaxGuesses}) costs.record_step(extra, 1 + slope * extra, true);
   return costs;
+}
+
+TEST("gate: hopes for no step to be faster than prompts have been") {
+  Pace pace;
+  Costs costs(8, pace);
+  costs.record_step(0, 0.1, false);
+  const double hoped = costs.of_step(32);
+  pace.record(100, 60);
+  pace.record(8, 0.1);
+  CHECK(hoped < 2 && costs.of_step(32) == hoped);
+  pace.record(200, 2);
+  CHECK(std::abs(costs.of_step(32) - 4) < 1e-9 && costs.of_step(0) == 1, costs.of_step(32));
 }
 
 Draft graded(std::vector<int> grades) {
