@@ -37,7 +37,7 @@ export interface DraftSpec {
   /** 0 lets the engine choose. */
   depth: number;
   tree: boolean;
-  /** Or else it is the default, which serves only greedy replies on a CPU. */
+  /** Or else it is the default, which serves only greedy replies with our CPU kernels. */
   asked: boolean;
 }
 

@@ -94,8 +94,8 @@ void check_model(const DraftSpec& spec, const models::ModelShape& shape) {
 
 DrafterPlan::DrafterPlan(const DraftSpec& spec, const Target& target, std::unique_ptr<models::LanguageModel>& model)
     : looks_up_(spec.kind == DraftSpec::Kind::ngram) {
-  // A GPU rounds by the size of a step, so there drafts could change a near tie, and have to be asked for.
-  if (!spec.asked) looks_up_ &= !model->backend().is_gpu();
+  // MLX's operations round by the size of a step, so with them drafts could change a near tie.
+  if (!spec.asked) looks_up_ &= !model->backend().plain;
   if (spec.kind == DraftSpec::Kind::none || !spec.asked) return;
   check_model(spec, model->shape());
   if (!looks_up_) build(spec, target, model);

@@ -14,7 +14,7 @@ struct DraftSpec {
   // 0 lets the gate choose.
   int depth = 0;
   bool tree = false;
-  // Or else it is the default, which serves only greedy replies on a CPU.
+  // Or else it is the default, which serves only greedy replies with our CPU kernels.
   bool asked = true;
 };
 

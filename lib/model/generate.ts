@@ -41,7 +41,7 @@ async function converse(
   signal: AbortSignal,
 ): Promise<Reply> {
   const { tools = [], maxSteps = 8, maxTokens = Infinity, schema } = options;
-  const rounds = new Rounds(emit);
+  const rounds = new Rounds(emit, model.countsDrafts);
   for (let step = 0; ; step++) {
     const request = step === 0 ? { prompt, options, spent: 0 } : followUp(prompt, options, rounds, step);
     const round = await model.calls.track(

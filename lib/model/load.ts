@@ -49,7 +49,7 @@ async function load(source: Source, options: Options, signal: AbortSignal): Prom
     if (drafter) await checkTokenizer(drafter, loaded.codec);
     const diffusion = loaded.native.canvas ? await readDiffusionDefaults(folder) : undefined;
     signal.throwIfAborted();
-    return new LoadedModel({ ...loaded, diffusion });
+    return new LoadedModel({ ...loaded, diffusion, countsDrafts: !!options.draft });
   } catch (error) {
     await Promise.allSettled([weights.then(({ handle }) => release(handle)), text.then((codec) => codec.dispose())]);
     throw error;

@@ -13,6 +13,8 @@ export interface Loaded {
   defaults: SamplingDefaults;
   /** The defaults of a model that writes by diffusion. */
   diffusion: DiffusionSpec | undefined;
+  /** Whether the option `draft` was given. Otherwise a reply's usage has nothing that depends on timing. */
+  countsDrafts: boolean;
   calls: Calls;
   grammars: Grammars;
   /** Aborts, with DISPOSED, when the model is disposed of. */

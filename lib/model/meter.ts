@@ -7,7 +7,8 @@ export class Meter {
   replayed = 0;
   cached = 0;
   filled = 0;
-  drafts: { drafted: number; accepted: number } | undefined;
+  drafted = 0;
+  accepted = 0;
   /** On the clock of `performance.now()`. */
   firstTokenAt: number | undefined;
   prefill = { tokens: 0, seconds: 0 };
@@ -27,8 +28,9 @@ export class Meter {
     this.firstTokenAt ??= performance.now();
   }
 
-  accept({ prefilled, cached, seconds, token, drafted, accepted = 0 }: GenerationProgress): void {
-    if (drafted !== undefined) this.drafts = { drafted, accepted };
+  accept({ prefilled, cached, seconds, token, drafted, accepted }: GenerationProgress): void {
+    this.drafted = drafted ?? this.drafted;
+    this.accepted = accepted ?? this.accepted;
     if (this.#drawing) {
       if (token !== undefined)
         this.decode = { tokens: this.decode.tokens + 1, seconds: seconds - this.prefill.seconds };

@@ -42,7 +42,7 @@ export interface Reply<T = unknown> {
     contextTokens: number;
     /** Under a constraint or with tools: those of `completionTokens` that needed no step of their own. */
     filledTokens?: number;
-    /** If the reply could get drafts: the guesses that were verified, and those that were right. Both depend on timing. */
+    /** If the model was loaded with `draft`: the guesses that were verified, and those that were right. Both depend on timing. */
     draftedTokens?: number;
     acceptedTokens?: number;
   };

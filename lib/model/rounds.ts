@@ -11,7 +11,10 @@ export class Rounds {
   readonly #calledAt = performance.now();
   readonly #written = { text: "", reasoning: "" };
 
-  constructor(private readonly emit: (event: ReplyEvent) => void) {}
+  constructor(
+    private readonly emit: (event: ReplyEvent) => void,
+    private readonly countsDrafts: boolean,
+  ) {}
 
   /** Takes the events of one round, and starts a new paragraph if an earlier one wrote something. */
   listener(): (event: ReplyEvent) => void {
@@ -47,9 +50,9 @@ export class Rounds {
       reasoningTokens: sum(({ writer }) => writer.reasoningTokens),
       contextTokens: last ? last.meter.promptTokens + last.writer.tokens.length : 0,
       ...(last?.constrained && { filledTokens: sum(({ meter }) => meter.filled) }),
-      ...(last?.meter.drafts && {
-        draftedTokens: sum(({ meter }) => meter.drafts?.drafted ?? 0),
-        acceptedTokens: sum(({ meter }) => meter.drafts?.accepted ?? 0),
+      ...(this.countsDrafts && {
+        draftedTokens: sum(({ meter }) => meter.drafted),
+        acceptedTokens: sum(({ meter }) => meter.accepted),
       }),
     };
   }

@@ -151,6 +151,20 @@ TEST("drafters: a branch of a tree has the logits of its own path") {
   }
 }
 
+TEST("drafters: unless they are asked for, only greedy replies on our CPU kernels get lookups") {
+  for (const ops::Backend& backend : all_backends()) {
+    engine::LoadSpec spec{spec_for(backend, "test/fixtures/models/llama-f32")};
+    spec.draft = {.kind = draft::DraftSpec::Kind::ngram, .asked = false};
+    const auto runner = load(spec).runner;
+    for (const float temperature : {0.0f, 1.0f}) {
+      const auto reply = generate(runner, {{1, 2, 3}, 100, {}, {{temperature}, {.logit_bias = {{40, 100}}}}});
+      CHECK(reply->tokens() == std::vector<uint32_t>(100, 40));
+      const int drafted = reply->reports.back().drafts.value_or(engine::DraftCounts()).drafted;
+      CHECK((drafted > 0) == (!backend.plain && temperature == 0), name_of(backend), " at ", temperature);
+    }
+  }
+}
+
 TEST("diffusion: a canvas has transformers' logits, with and without self-conditioning") {
   const fs::path fixture = "test/fixtures/diffusion";
   for (const ops::Backend& backend : all_backends()) {

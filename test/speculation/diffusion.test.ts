@@ -63,9 +63,9 @@ test("blocks are streamed as they settle, other calls get their turns, and an ab
 });
 
 test("the time of a block counts as decoding", async () => {
-  const started = performance.now();
-  const { timings } = await model.generate("Time", { maxTokens: 8, ignoreEos: true, diffusion: { steps: 50 } });
-  expect(8 / timings.tokensPerSecond).toBeGreaterThan((performance.now() - started) / 1000 / 100);
+  const diffusion = { steps: 500, entropyBound: 0 };
+  const { timings } = await model.generate("Time", { maxTokens: 8, ignoreEos: true, seed: 1, diffusion });
+  expect(8 / timings.tokensPerSecond).toBeGreaterThan(0.005);
   expect(timings.promptTokensPerSecond).toBeGreaterThan(0);
 });
 

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import type { GenerateOptions, ModelOptions } from "../../lib/index.js";
+import type { DraftOptions, GenerateOptions, ModelOptions } from "../../lib/index.js";
 import { checkpoint, collect, newFolder, open, referenceOf } from "../model/support.js";
 import { ROOT } from "../support.js";
 import { DRAFTERS, idsOf, nearCopy, outcome, pairOf, totals } from "./support.js";
@@ -29,7 +29,8 @@ async function compare(folder: string, options: Options, calls = CALLS) {
   const together = await Promise.all(calls.map((call) => drafting.generate(...call)));
   for (const replies of [alone, together]) expect(replies.map(outcome)).toEqual(expected.map(outcome));
   expect(expected[0]?.usage).not.toHaveProperty("draftedTokens");
-  expect(totals(together).drafted).toBeGreaterThan(0);
+  // What the gate lets through depends on timing.
+  if ((options.draft as DraftOptions).depth) expect(totals(together).drafted).toBeGreaterThan(0);
   return totals(alone);
 }
 
@@ -75,7 +76,7 @@ describe("a draft changes no token and no log-probability", () => {
   });
 
   test("when the gate chooses", async () => {
-    await expectMixed(checkpoint("llama-f32"), { draft: "ngram" });
+    expect((await compare(checkpoint("llama-f32"), { draft: "ngram" })).accepted).toBeGreaterThan(0);
     await compare(checkpoint("qwen3_5"), { draft: { source: nearCopy("qwen3_5") } });
   });
 
@@ -106,13 +107,6 @@ test("a tree gets more right in a step than its chain", async () => {
   const tree = await compare(folder, { draft: { source, depth: 2, tree: true } });
   expect(tree.accepted).toBeGreaterThan(chain.accepted * 1.1);
   await expectMixed(folder, { draft: { kind: "ngram", depth: 3, tree: true } });
-});
-
-test("by default only greedy replies get drafts", async () => {
-  const model = await open(checkpoint("llama-f32"), { threads: 1 });
-  const options = { maxTokens: 200, logitBias: { 40: 100 } };
-  expect((await model.generate(idsOf(4), options)).usage.acceptedTokens).toBeGreaterThan(50);
-  expect((await model.generate(idsOf(4), { ...options, temperature: 1 })).usage).not.toHaveProperty("draftedTokens");
 });
 
 describe.each(["llama-f32", "mistral", "qwen3_5"])("in %s, a reply that ends within a draft", (name) => {
