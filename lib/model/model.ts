@@ -133,7 +133,8 @@ export class LoadedModel implements Model {
     return perplexity(this.#loaded, text, options);
   }
 
-  loadAdapter(source: Source, options?: unknown): Promise<Adapter> {
+  async loadAdapter(source: Source, options?: unknown): Promise<Adapter> {
+    refuseWithDiffusion(this.#loaded, "An adapter");
     return loadAdapter(this.#loaded, source, options);
   }
 

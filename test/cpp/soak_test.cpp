@@ -58,6 +58,8 @@ class Soaker {
       const bool restarts = below(8) == 0;
       if (restarts) restart();
       for (const auto& [spec, reply] : replies) check(spec, *reply, restarts);
+      // Only a step without prompts has drafts, and whether there was one depends on timing.
+      if (const engine::GenerationSpec lone{text(9), 30}; soak_.draft.depth) check(lone, *generate(busy_, lone), false);
       CHECK(busy_->stats().memory_bytes <= spec_.memory_limit, busy_->stats().memory_bytes);
     }
     restart();

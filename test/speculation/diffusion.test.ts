@@ -108,10 +108,11 @@ describe("what cannot apply is refused", () => {
     expect(model.generate("Hi", options)).rejects.toMatchObject(unsupported(Object.keys(options)[0] as string)),
   );
 
-  test("sessions, likelihoods and drafts", async () => {
+  test("sessions, likelihoods, adapters and drafts", async () => {
     expect(() => model.session()).toThrow("writes whole blocks");
     await expect(model.score("Hi", ["a"])).rejects.toMatchObject(unsupported("likelihood"));
     await expect(model.perplexity("Hi there")).rejects.toMatchObject(unsupported("likelihood"));
+    await expect(model.loadAdapter(folder)).rejects.toMatchObject(unsupported("An adapter"));
     await expect(loadModel(folder, { draft: "ngram" })).rejects.toMatchObject(unsupported("Leave out draft"));
   });
 
