@@ -5,7 +5,7 @@ import { crossBuild } from "./cross-build.mjs";
 import { findTool, run } from "./tools.mjs";
 
 // Emulation is slow, and these use no kernel that the others do not.
-const SLOW = ["soak", "[contiguous", "whisper: samples", "decoding:", "together [", "gpu-kernels"].map(
+const SLOW = ["soak", "[contiguous", "whisper: samples", "decoding:", "together [", "gpu-kernels", "-q4]"].map(
   (name) => `-${name}`,
 );
 
