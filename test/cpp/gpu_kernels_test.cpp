@@ -122,22 +122,6 @@ const bool trellises =
       }
     });
 
-TEST("gpu-kernels: a trellis has a twin in MLX, and takes no more memory than on disk") {
-  Emulator broken(false, [](std::string) { return "no such statement"; });
-  for (const auto& [format, real] : kTrellises) {
-    const auto run = [&](const ops::Backend& backend) {
-      backend.activate();
-      Samples s(backend, mx::float32);
-      std::vector<float> all;
-      for (const mx::array& y : through_trellis(s, format, 1)) std::ranges::copy(floats_of(y), std::back_inserter(all));
-      return all;
-    };
-    CHECK(relative_error(run(with(broken)), run(twin())) < 1e-5, format.bits);
-    CHECK(ops::Matrix(kernels(), 1024, 1024, format).bytes() < 1024 * 1024 * (format.bits + 0.1) / 8, format.bits);
-  }
-  gpu::take_warning();
-}
-
 TEST("gpu-kernels: each head goes through its own matrix") {
   for (const Weights& w : {kWeights[0], kWeights[7], kWeights[8], kWeights[9]}) {
     for (const int tokens : {1, 4, 7, 101}) {
@@ -342,6 +326,23 @@ TEST("gpu-kernels: one that is wrong, or does not compile, gives way to its twin
     CHECK(emulator.faults().size() == 1 && contains(emulator.faults()[0], damage[0] == 'v' ? "should be" : "compile"));
     CHECK(contains(gpu::take_warning(), "metal/product.metal") == (damage[0] == 'v'));
   }
+}
+
+// After the test above, which needs the one warning that a process gives.
+TEST("gpu-kernels: a trellis has a twin in MLX, and takes no more memory than on disk") {
+  Emulator broken(false, [](std::string) { return "no such statement"; });
+  for (const auto& [format, real] : kTrellises) {
+    const auto run = [&](const ops::Backend& backend) {
+      backend.activate();
+      Samples s(backend, mx::float32);
+      std::vector<float> all;
+      for (const mx::array& y : through_trellis(s, format, 1)) std::ranges::copy(floats_of(y), std::back_inserter(all));
+      return all;
+    };
+    CHECK(relative_error(run(with(broken)), run(twin())) < 1e-5, format.bits);
+    CHECK(ops::Matrix(kernels(), 1024, 1024, format).bytes() < 1024 * 1024 * (format.bits + 0.1) / 8, format.bits);
+  }
+  gpu::take_warning();
 }
 
 }  // namespace
