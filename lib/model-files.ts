@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { isRecord } from "./checks.js";
 import { InferenceError, messageOf } from "./errors.js";
 
@@ -31,4 +32,11 @@ export function parseConfig(text: string, path: string): Record<string, unknown>
 export async function readConfig(path: string): Promise<Record<string, unknown> | undefined> {
   const text = await readText(path);
   return text === undefined ? undefined : parseConfig(text, path);
+}
+
+/** A drafter that reads its model's hidden states has that one's vocabulary, and often no tokenizer. */
+export async function isDraftHead(folder: string): Promise<boolean> {
+  const config = (await readConfig(join(folder, "config.json")).catch(() => undefined)) ?? {};
+  const isBlockDrafter = ["dflash_config", "target_layer_ids", "speculators_model_type"].some((key) => config[key]);
+  return isBlockDrafter || /_(mtp|assistant)$/.test(`${config.model_type}`);
 }

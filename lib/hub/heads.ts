@@ -7,8 +7,8 @@ import { parseConfig } from "../model-files.js";
 import { isGguf } from "./gguf-files.js";
 import { runJob } from "./job.js";
 import type { HubOptions } from "./options.js";
-import { type Peek, peekHub, peekLocal } from "./peek.js";
-import { isModuleFile, selectFiles, WEIGHT_INDEX } from "./selection.js";
+import { type Peek, peekHub, peekInto, peekLocal } from "./peek.js";
+import { isModuleFile, MTP_CONFIG, MTP_FOLDER, selectFiles, WEIGHT_INDEX } from "./selection.js";
 import { locate } from "./source.js";
 
 const CONFIGS = ["config.json", "kv_config.json", WEIGHT_INDEX];
@@ -23,13 +23,17 @@ export interface Heads {
   name: string;
   files: FileHead[];
   downloadBytes: number;
+  /** Of the head in the checkpoint's mtp folder, if there is one and it was asked for. */
+  mtp?: Heads;
 }
 
 /** What the native loader would read before the weights, with nothing added to the cache. */
-export function readHeads(source: unknown, options: HubOptions): Promise<Heads> {
+export function readHeads(source: unknown, options: HubOptions, withMtp = false): Promise<Heads> {
   return runJob(options.signal, async (job) => {
     const place = await locate(nonEmptyString(source, "source"));
-    return headsOf(await ("id" in place ? peekHub(place, options, job.signal) : peekLocal(place)));
+    const peek = await ("id" in place ? peekHub(place, options, job.signal) : peekLocal(place));
+    const heads = await headsOf(peek);
+    return withMtp && peek.sizes.has(MTP_CONFIG) ? { ...heads, mtp: await headsOf(peekInto(peek, MTP_FOLDER)) } : heads;
   });
 }
 
@@ -68,7 +72,8 @@ async function headsOf(peek: Peek): Promise<Heads> {
   const readIndex = async () =>
     parseConfig(new TextDecoder().decode((await readHead(WEIGHT_INDEX)).head), `${name}/${WEIGHT_INDEX}`);
   const paths = await selectFiles(name, [...sizes.keys()], readIndex, ggufFile);
-  const isWeights = (path: string) => path.endsWith(".safetensors") && !isModuleFile(path);
+  const isWeights = (path: string) =>
+    path.endsWith(".safetensors") && !isModuleFile(path) && !path.startsWith(MTP_FOLDER);
   const wanted = paths.filter((path) => !heads.has(path) && (CONFIGS.includes(path) || isWeights(path)));
   for (let start = 0; start < wanted.length; start += PARALLEL_FILES) {
     await Promise.all(wanted.slice(start, start + PARALLEL_FILES).map(readHead));

@@ -8,6 +8,7 @@ import { DEFAULT_REVISION } from "./names.js";
 import type { HubOptions } from "./options.js";
 import { Remote } from "./remote.js";
 import { resolveModel } from "./resolve.js";
+import { MTP_FOLDER } from "./selection.js";
 import { cacheDirOf, connectionOf, isOffline } from "./settings.js";
 import { inspectSnapshot } from "./snapshot.js";
 import { formatHubSource, type HubSource, type Place } from "./source.js";
@@ -26,8 +27,11 @@ export interface Peek {
 
 export async function peekLocal({ folder, parts }: Place): Promise<Peek> {
   const sizes = new Map<string, number>();
-  const others = async () => (await namesIn(folder)).filter((name) => /\.(json|safetensors|npz)$/.test(name));
-  for (const name of parts.length > 0 ? parts : await others()) {
+  const filesIn = async (prefix: string) =>
+    (await namesIn(join(folder, prefix))).flatMap((name) =>
+      /\.(json|safetensors|npz)$/.test(name) ? prefix + name : [],
+    );
+  for (const name of parts.length > 0 ? parts : [...(await filesIn("")), ...(await filesIn(MTP_FOLDER))]) {
     const size = await sizeIfAny(join(folder, name));
     if (size !== undefined) sizes.set(name, size);
   }
@@ -36,6 +40,18 @@ export async function peekLocal({ folder, parts }: Place): Promise<Peek> {
     sizes,
     ggufFile: parts[0],
     read: (path, start, end) => readRange(join(folder, path), start, end),
+    missingBytes: async () => 0,
+  };
+}
+
+/** The model in a subfolder, whose name ends in a slash. Its download counts with the outer model's. */
+export function peekInto({ name, sizes, read }: Peek, prefix: string): Peek {
+  const inside = [...sizes].filter(([path]) => path.startsWith(prefix));
+  return {
+    name: `${name}/${prefix.slice(0, -1)}`,
+    sizes: new Map(inside.map(([path, size]) => [path.slice(prefix.length), size])),
+    ggufFile: undefined,
+    read: (path, start, end) => read(prefix + path, start, end),
     missingBytes: async () => 0,
   };
 }

@@ -6,6 +6,9 @@ export const WEIGHT_INDEX = "model.safetensors.index.json";
 export const TOKENIZER = "tokenizer.json";
 /** What most of mlx-community's Whisper models have in place of safetensors. */
 const NUMPY_WEIGHTS = "weights.npz";
+/** Where some converters put a checkpoint's head for multi-token prediction, as a model of its own. */
+export const MTP_FOLDER = "mtp/";
+export const MTP_CONFIG = `${MTP_FOLDER}config.json`;
 
 const SMALL_FILES = [
   "config.json",
@@ -27,6 +30,11 @@ export function isModuleFile(path: string): boolean {
 }
 
 const isLoose = (path: string) => /^(model|weights)[^/]*\.safetensors$/.test(path);
+
+function isMtpFile(path: string): boolean {
+  const name = path.slice(MTP_FOLDER.length);
+  return path.startsWith(MTP_FOLDER) && (name === "config.json" || name === WEIGHT_INDEX || isLoose(name));
+}
 
 /** Whether there are weights other than GGUF's. They win, unless a GGUF file is named. */
 export function hasCheckpoint(paths: string[]): boolean {
@@ -64,10 +72,11 @@ export async function selectFiles(
   if (!paths.includes("config.json")) {
     throw new InferenceError("INVALID_MODEL", `${id} has no config.json. Use a transformers or MLX checkpoint.`);
   }
-  const small = SMALL_FILES.filter((path) => paths.includes(path));
-  if (small.includes("modules.json")) small.push(...paths.filter(isModuleFile));
-  if (sharded) return [...small, WEIGHT_INDEX, ...shardsOf(id, paths, await readIndex())];
-  return [...small, ...(loose.includes("model.safetensors") ? ["model.safetensors"] : loose)];
+  const others = SMALL_FILES.filter((path) => paths.includes(path));
+  if (others.includes("modules.json")) others.push(...paths.filter(isModuleFile));
+  if (paths.includes(MTP_CONFIG)) others.push(...paths.filter(isMtpFile));
+  if (sharded) return [...others, WEIGHT_INDEX, ...shardsOf(id, paths, await readIndex())];
+  return [...others, ...(loose.includes("model.safetensors") ? ["model.safetensors"] : loose)];
 }
 
 function shardsOf(id: string, paths: string[], index: Record<string, unknown> | undefined): string[] {

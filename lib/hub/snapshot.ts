@@ -1,5 +1,5 @@
 import { InferenceError } from "../errors.js";
-import { readConfig } from "../model-files.js";
+import { isDraftHead, readConfig } from "../model-files.js";
 import { lenderFor } from "./borrowed.js";
 import type { RepoCache } from "./cache.js";
 import { sizesUnder } from "./disk.js";
@@ -30,6 +30,7 @@ export async function inspectSnapshot(
   }
   if (needed.some(isGguf)) return { state: "presumed", needed };
   const lacksIndex = !sizes.has(WEIGHT_INDEX) && needed.some((path) => /-of-\d+\.safetensors$/.test(path));
-  const hasTokenizer = sizes.has(TOKENIZER) || (await lenderFor(cache.snapshotPath(commit))) !== undefined;
-  return { state: !lacksIndex && hasTokenizer ? "presumed" : "partial", needed };
+  const folder = cache.snapshotPath(commit);
+  const lacksTokenizer = !sizes.has(TOKENIZER) && !(await lenderFor(folder)) && !(await isDraftHead(folder));
+  return { state: lacksIndex || lacksTokenizer ? "partial" : "presumed", needed };
 }

@@ -3,8 +3,10 @@ import type { DraftSpec, FileHead } from "../addon.js";
 import { boolean, type Check, checkOptions, integer, invalid, isRecord, nonEmptyString, oneOf } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { describeLocalGguf } from "../gguf/local.js";
+import { statIfAny } from "../hub/disk.js";
 import { type HubOptions, resolveModel, type Source } from "../hub/index.js";
-import { readConfig } from "../model-files.js";
+import { MTP_CONFIG, MTP_FOLDER } from "../hub/selection.js";
+import { isDraftHead } from "../model-files.js";
 import { type Codec, loadCodec } from "../text/index.js";
 
 export interface DraftOptions {
@@ -44,23 +46,27 @@ export function draftSpec(options: DraftOptions | false | undefined, files?: Dra
   };
 }
 
-export const draftSource = (options: { draft?: DraftOptions | false }) => (options.draft || undefined)?.source;
+type WithDraft = { draft?: DraftOptions | false };
+
+export const draftSource = (options: WithDraft) => (options.draft || undefined)?.source;
+export const wantsMtp = (options: WithDraft) => (options.draft || undefined)?.kind === "mtp";
 
 export interface Drafter extends DraftFiles {
   source: Source;
   gguf: string | undefined;
 }
 
-export async function resolveDrafter(source: Source, options: HubOptions): Promise<Drafter> {
+/** The drafter for the model in `modelFolder`, if it has files of its own. */
+export async function resolveDrafter(
+  modelFolder: string,
+  options: HubOptions & WithDraft,
+): Promise<Drafter | undefined> {
+  const isSplit = wantsMtp(options) && (await statIfAny(join(modelFolder, MTP_CONFIG)));
+  const source = isSplit ? join(modelFolder, MTP_FOLDER) : draftSource(options);
+  if (source === undefined) return undefined;
   const { folder, parts } = await resolveModel(source, options);
   const files: FileHead[] | undefined = parts.length > 0 ? (await describeLocalGguf(folder, parts)).made : undefined;
   return { source, folder, files, onDisk: true, gguf: parts[0] };
-}
-
-/** Drafters that read the model's hidden states have its vocabulary by construction, and often no tokenizer. */
-async function isSecondModel({ folder, gguf }: Drafter): Promise<boolean> {
-  const config = gguf ? {} : ((await readConfig(join(folder, "config.json"))) ?? {});
-  return !/_(mtp|assistant)$/.test(`${config.model_type}`) && !config.dflash_config && !config.target_layer_ids;
 }
 
 /** Control tokens aside: the sizes of a family often differ in those. */
@@ -75,7 +81,7 @@ function firstDifference(own: Codec, other: Codec): number | undefined {
 }
 
 export async function checkTokenizer(drafter: Drafter, codec: Codec): Promise<void> {
-  if (!(await isSecondModel(drafter))) return;
+  if (!drafter.gguf && (await isDraftHead(drafter.folder))) return;
   const other = await loadCodec(drafter.folder, drafter.gguf);
   await other.dispose();
   const id = firstDifference(codec, other);

@@ -5,7 +5,7 @@ import { readHeads } from "../hub/heads.js";
 import { isWhisper, type Source } from "../hub/index.js";
 import { parseConfig } from "../model-files.js";
 import { requireAddon, runJob } from "../native.js";
-import { draftSource } from "./draft.js";
+import { draftSource, wantsMtp } from "./draft.js";
 import { checkModelOptions, type ModelOptions } from "./load-options.js";
 import { loadSpec, weightsSpec } from "./spec.js";
 
@@ -43,10 +43,10 @@ export async function estimate(source: Source, options?: ModelOptions): Promise<
   const checked = checkModelOptions(options, "estimate");
   return abortable([checked.signal], async (signal) => {
     requireAddon();
-    const { name, files, downloadBytes } = await readHeads(source, { ...checked, signal });
+    const { name, files, downloadBytes, mtp } = await readHeads(source, { ...checked, signal }, wantsMtp(checked));
     const config = languageConfig(name, files);
     const second = draftSource(checked);
-    const drafter = second === undefined ? undefined : await readHeads(second, { ...checked, signal });
+    const drafter = second === undefined ? mtp : await readHeads(second, { ...checked, signal });
     const draftFiles = drafter && { folder: drafter.name, files: drafter.files, onDisk: false };
     const spec = loadSpec(weightsSpec(name, checked), checked, draftFiles);
     const native = await runJob<NativeEstimate>((addon, address) => addon.estimate(...address, spec, files), {

@@ -9,7 +9,7 @@ import { readConfig } from "../model-files.js";
 import { release, requireAddon } from "../native.js";
 import { loadCodec } from "../text/index.js";
 import { readDiffusionDefaults } from "./diffusion.js";
-import { checkTokenizer, draftSource, resolveDrafter } from "./draft.js";
+import { checkTokenizer, resolveDrafter } from "./draft.js";
 import { readSamplingDefaults } from "./generate-options.js";
 import { checkModelOptions, type ModelOptions } from "./load-options.js";
 import { LoadedModel, type Model } from "./model.js";
@@ -35,18 +35,20 @@ async function load(source: Source, options: Options, signal: AbortSignal): Prom
   const { folder, parts } = await resolveModel(source, { ...options, signal });
   const gguf = parts.length > 0 ? await readGguf(folder, parts) : undefined;
   if (!gguf) await refuseWhisper(source, folder);
-  const second = draftSource(options);
-  const drafter = second === undefined ? undefined : await resolveDrafter(second, { ...options, signal });
+  const drafter = await resolveDrafter(folder, { ...options, signal });
   // The tokenizer loads on its own thread meanwhile. If both fail, the fault in the weights says more.
-  const weights = loadWeights<NativeModel>(folder, options, signal, (addon, address, spec) =>
-    addon.loadModel(...address, loadSpec({ ...spec, ...(gguf && { made: gguf.made }) }, options, drafter)),
-  );
   const text = loadCodec(folder, parts[0]);
+  const weights = (async () => {
+    const codec = drafter && (await text.catch(() => undefined));
+    if (codec) await checkTokenizer(drafter, codec);
+    return loadWeights<NativeModel>(folder, options, signal, (addon, address, spec) =>
+      addon.loadModel(...address, loadSpec({ ...spec, ...(gguf && { made: gguf.made }) }, options, drafter)),
+    );
+  })();
   const defaults = gguf ? gguf.defaults : readSamplingDefaults(folder);
   await Promise.allSettled([weights, text, defaults]);
   try {
     const loaded = { native: await weights, codec: await text, defaults: await defaults };
-    if (drafter) await checkTokenizer(drafter, loaded.codec);
     const diffusion = loaded.native.canvas ? await readDiffusionDefaults(folder) : undefined;
     signal.throwIfAborted();
     return new LoadedModel({ ...loaded, diffusion, countsDrafts: !!options.draft });

@@ -1,7 +1,9 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { basename, join } from "node:path";
 import { expect, test } from "vitest";
-import { convert, estimate, loadModel, type ModelOptions } from "../../lib/index.js";
+import { RepoCache } from "../../lib/hub/cache.js";
+import { convert, download, estimate, loadModel, type ModelOptions } from "../../lib/index.js";
+import { ID, MockHub } from "../hub/mock-hub.js";
 import { checkpoint, newFolder, open } from "../model/support.js";
 import { ROOT } from "../support.js";
 import { copyOf, idsOf, nearCopy, outcome, pairOf } from "./support.js";
@@ -43,6 +45,48 @@ test.each<[string, () => unknown, string, string]>([
     code,
     message: expect.stringContaining(part),
   });
+});
+
+test("another tokenizer is refused before any weights load", async () => {
+  const phases = [];
+  const options = { draft: { source: withOtherTokenizer() }, onProgress: ({ phase }) => phases.push(phase) };
+  await expect(loadModel(checkpoint("llama-f32"), options)).rejects.toMatchObject({ code: "INVALID_MODEL" });
+  expect(phases).toEqual([]);
+});
+
+const filesOf = (folder, prefix = "") =>
+  Object.fromEntries(readdirSync(folder).map((name) => [prefix + name, readFileSync(join(folder, name))]));
+
+test("a head in a repository's mtp folder is the checkpoint's own", async () => {
+  const { folder, draft } = pairOf("qwen3_5-mtp-split");
+  const hub = await MockHub.start({ ...filesOf(folder), ...filesOf(draft.source, "mtp/") });
+  const [apart, options] = [
+    await open(folder, { draft: { ...draft, depth: 2 } }),
+    { draft: { kind: "mtp", depth: 2 } },
+  ];
+  const remote = await estimate(ID, options);
+  expect(remote.weightBytes).toBe(apart.info.weightBytes);
+  expect(await estimate(ID)).toMatchObject({
+    weightBytes: (await estimate(folder)).weightBytes,
+    downloadBytes: remote.downloadBytes,
+  });
+
+  const own = await open(ID, options);
+  expect(hub.fetchedFiles()).not.toContain("mtp/expected.safetensors");
+  const ask = (model) => model.generate(idsOf(9), { maxTokens: 9, ignoreEos: true, temperature: 0 });
+  const [reply, expected] = [await ask(own), await ask(apart)];
+  expect(reply.usage.draftedTokens).toBeGreaterThan(0);
+  expect([reply.tokens, reply.usage]).toEqual([expected.tokens, expected.usage]);
+  expect(await estimate(ID, options)).toMatchObject({ weightBytes: remote.weightBytes, downloadBytes: 0 });
+});
+
+test("a head that another program downloaded loads offline, with no tokenizer", async () => {
+  const { folder, draft } = pairOf("dflash");
+  const hub = await MockHub.start(filesOf(draft.source));
+  const snapshot = await download(ID);
+  rmSync(new RepoCache(hub.cacheDir, ID).listingPath(basename(snapshot)));
+  const model = await open(folder, { draft: { source: ID }, offline: true });
+  expect(model.info.weightBytes).toBe((await estimate(folder, { draft })).weightBytes);
 });
 
 test.each(["dflash", "qwen3_5-mtp", "second"])("estimate counts the drafter %s", async (name) => {
