@@ -26,7 +26,7 @@ async function fetchAdapter({ id, revision = DEFAULT_REVISION }: HubSource, opti
   const remote = new Remote(await connectionOf(options), id, job.signal);
   // The repository may hold a model too, whose cached copy a newer commit would hide.
   const commit = known ?? (await remote.commitOf(revision));
-  const listing = (await cache.readListing(commit)) ?? (await remote.listing(commit));
+  const listing = (await cache.readListing(commit)) ?? (await remote.listing(commit, revision));
   const paths = selectAdapter([...listing.keys()]);
   if (!paths) {
     const files = "adapter_config.json beside adapter_model.safetensors or adapters.safetensors";

@@ -50,7 +50,7 @@ async function borrow(lender: RepoCache, options: HubOptions, job: AbortControll
   if (isOffline(options)) throw new InferenceError("NOT_FOUND", "It is not in the cache, and offline mode is on.");
   const remote = new Remote(await connectionOf(options), lender.id, job.signal);
   const commit = await remote.commitOf(DEFAULT_REVISION);
-  const listing = await remote.listing(commit);
+  const listing = await remote.listing(commit, DEFAULT_REVISION);
   if (!listing.has(TOKENIZER)) throw new InferenceError("NOT_FOUND", "That repository has none either.");
   await lender.createSnapshot(commit);
   // Without progress, which would start again from zero after the weights.

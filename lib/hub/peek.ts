@@ -87,7 +87,7 @@ export async function peekHub(source: HubSource, options: HubOptions, signal: Ab
 
   const remote = new Remote(await connectionOf(options), id, signal);
   const commit = await remote.commitOf(revision);
-  const listing = (await cache.readListing(commit)) ?? (await remote.listing(commit));
+  const listing = (await cache.readListing(commit)) ?? (await remote.listing(commit, revision));
   const listed = (path: string) => listing.get(path) as ListedFile;
   const cachedCopy = async (path: string) => {
     for (const copy of [cache.snapshotPath(commit, path), cache.blobPath(hashOf(listed(path)))]) {

@@ -22,10 +22,22 @@ export class Remote {
     throw http.failure("the answer names no commit");
   }
 
-  async listing(commit: string): Promise<Listing> {
-    const http = this.http(formatHubSource(this.id, commit));
+  /** Some mirrors list files only under a branch's name. That will do, if the branch is still at the commit afterwards. */
+  async listing(commit: string, revision: string): Promise<Listing> {
+    try {
+      return await this.list(commit);
+    } catch (error) {
+      if (isCommit(revision) || !(error instanceof InferenceError) || error.code !== "NOT_FOUND") throw error;
+      const listing = await this.list(revision);
+      if ((await this.commitOf(revision)) === commit) return listing;
+      throw this.http(formatHubSource(this.id, revision)).failure("it changed while its files were listed");
+    }
+  }
+
+  private async list(revision: string): Promise<Listing> {
+    const http = this.http(formatHubSource(this.id, revision));
     const listing: Listing = new Map();
-    const pages = new Set([this.url(`api/models/${this.id}/tree/${commit}?recursive=true`).href]);
+    const pages = new Set([this.url(`api/models/${this.id}/tree/${encodeURIComponent(revision)}?recursive=true`).href]);
     for (const page of pages) {
       const { value, headers } = await http.json(new URL(page));
       if (!Array.isArray(value)) throw http.failure("the answer is not a list of files");

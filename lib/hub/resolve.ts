@@ -88,7 +88,7 @@ async function resolveOnHub(source: HubSource, options: HubOptions, wanted: Want
   try {
     commit = usable && wanted.commit === "cached" ? usable : await catalogue.commitOf(revision);
     if (commit === usable && state === "complete") return placeIn(cache, commit, needed);
-    listing = (await cache.readListing(commit)) ?? (await catalogue.listing(commit));
+    listing = (await cache.readListing(commit)) ?? (await catalogue.listing(commit, revision));
   } catch (error) {
     const unreachable = error instanceof InferenceError && error.code === "DOWNLOAD_FAILED";
     if (usable && (unreachable || wanted.commit === "cached")) return placeIn(cache, usable, needed);

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { download, listModels, resolveSource } from "../../lib/hub/index.js";
@@ -44,6 +44,25 @@ describe("sources", () => {
   test("an unknown option is refused", async () => {
     await MockHub.start();
     await expect(download(ID, { revision: "v1" } as never)).rejects.toMatchObject(failure("INVALID_ARGUMENT"));
+  });
+
+  const listsCommit = (path) => /\/tree\/[0-9a-f]{40}/.test(path);
+
+  test.each(["main", "feature/x"])("a mirror that lists %s only by its name", async (ref) => {
+    const hub = await MockHub.start();
+    const commit = hub.publish(MODEL, ref);
+    hub.intercept = ({ path }, response) => listsCommit(path) && response.writeHead(404).end();
+    await expect(download(`${ID}@${commit}`)).rejects.toMatchObject(failure("NOT_FOUND", commit));
+    expect(await download(`${ID}@${ref}`)).toBe(join(hub.repoDir, "snapshots", commit));
+    expect(hub.fetchedFiles()).toEqual(Object.keys(MODEL).sort());
+  });
+
+  test("a branch that moves while such a mirror lists it leaves no listing of the wrong commit", async () => {
+    const hub = await MockHub.start();
+    hub.intercept = ({ path }, response) =>
+      listsCommit(path) && hub.publish({ ...MODEL, "config.json": "{}" }) && response.writeHead(404).end();
+    await expect(download(ID)).rejects.toMatchObject(failure("DOWNLOAD_FAILED", "changed while"));
+    expect(existsSync(hub.repoDir)).toBe(false);
   });
 
   test.each(["v1.0", "feature/x", "refs/pr/7"])("revision %s", async (ref) => {
