@@ -95,6 +95,8 @@ export interface NativeStats {
   activeRequests: number;
   memoryBytes: number;
   prefixCacheBytes: number;
+  /** How many media items have been through an encoder since the model was loaded. */
+  encodedMedia: number;
   experts?: { hits: number; misses: number; residentBytes: number; bytesRead: number };
 }
 
@@ -107,7 +109,40 @@ export interface NativeModel {
   weightBytes: number;
   /** Unless it is 0, it writes by denoising this many tokens at a time. */
   canvas: number;
+  /** The kinds of media item that the checkpoint has an encoder for. It loads on first use. */
+  media: MediaItem["kind"][];
 }
+
+interface MediaRun {
+  /** It fills these positions of the prompt. If the encoder gives another `length`, that is INVALID_ARGUMENT. */
+  start: number;
+  length: number;
+  /** At least 16 bytes of a hash. Items of one model with the same key, kind and size must have the same values. */
+  key: Uint8Array;
+}
+
+/** One tile, one image, or the frames that the encoder takes at once, at their final size. */
+export interface PictureItem extends MediaRun {
+  kind: "picture";
+  /** RGB, as [frames, height, width, 3]. */
+  pixels: Uint8Array;
+  /** 1, or for Qwen its "temporal_patch_size". A lone frame is repeated natively. */
+  frames: number;
+  height: number;
+  width: number;
+  /** The encoder reads `(pixel - mean[channel]) / std[channel]`, so both are in the pixels' units, of 0 to 255. */
+  mean: readonly number[];
+  std: readonly number[];
+}
+
+/** The log-mel has Gemma4AudioFeatureExtractor's default settings, and as many bins as the encoder reads. */
+export interface SoundItem extends MediaRun {
+  kind: "sound";
+  /** 16 kHz mono, unpadded: from 161 to 480,000 of them. */
+  samples: Float32Array;
+}
+
+export type MediaItem = PictureItem | SoundItem;
 
 /** As in cpp/decode/denoiser.h. */
 export interface DiffusionSpec {
@@ -124,6 +159,8 @@ export interface GenerationSpec {
   /** For a model with a canvas. */
   diffusion?: DiffusionSpec;
   prompt: Uint32Array;
+  /** In the prompt's order. They do not overlap, and the prompt's last token is in none. */
+  media?: readonly MediaItem[];
   /** How many of the last tokens of `prompt` an earlier run of this call drew. They do not count towards `maxTokens`. */
   resumed: number;
   maxTokens: number;
@@ -184,6 +221,8 @@ export interface NativeBeam {
 /** None of the arrays is empty, and the prompt with any one continuation fits the context. */
 export interface ScoringSpec {
   prompt: Uint32Array;
+  /** As in GenerationSpec. */
+  media?: readonly MediaItem[];
   continuations: readonly Uint32Array[];
   turnEnds: readonly number[];
 }
