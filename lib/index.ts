@@ -13,6 +13,7 @@ export {
   removeModel,
   type Source,
 } from "./hub/index.js";
+export type { AudioPart, ImagePart, VideoPart } from "./media/parts.js";
 export type { Adapter } from "./model/adapter.js";
 export type { ExpertOptions, KvCacheOptions, PrefixCacheOptions } from "./model/cache-options.js";
 export type { Chat, ChatOptions } from "./model/chat.js";

@@ -12,8 +12,8 @@ import type { LanguageModelV4, LanguageModelV4CallOptions } from "./spec.js";
 export function languageModel(handle: Handle<Model>): LanguageModelV4 {
   async function prepare(call: LanguageModelV4CallOptions) {
     const warnings = headerWarnings(call);
-    const messages = toMessages(call.prompt, warnings);
     const model = await handle.get(call.abortSignal);
+    const messages = toMessages(call.prompt, { inputs: model.info.inputs, warnings });
     const options = await toOptions(model, call, warnings);
     const response = { id: randomUUID(), timestamp: new Date(), modelId: handle.id };
     return { model, messages, options, warnings, response };

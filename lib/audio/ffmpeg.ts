@@ -4,7 +4,7 @@ import { type Decoded, SAMPLE_RATE } from "./pcm.js";
 import { runProgram } from "./program.js";
 
 /** Demuxers that read nothing but their own file. Playlists, concat scripts and image sequences are not among them. */
-const DEMUXERS =
+export const DEMUXERS =
   "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,dv,eac3,flac,flv,loas,matroska,mov,mp3,mpc,mpc8,mpeg,mpegts,mxf," +
   "nistsphere,nut,ogg,oma,rm,shn,tta,voc,w64,wav,wtv,wv";
 const AU_HEADER_BYTES = 24;

@@ -63,11 +63,16 @@ function checkLayout(value: Record<string, unknown>, data: "samples" | "chunks",
   };
 }
 
-function fromDataUrl(url: string, name: string): Origin {
+/** Where the base64 of a data: URL starts. */
+export function payloadStart(url: string, name: string): number {
   // Not the first comma: browsers write types such as video/webm;codecs=vp8,opus.
   const head = /^.{0,1000}?;base64,/i.exec(url);
   if (!head) throw invalid(name, "a data: URL in base64", url);
-  return { bytes: Buffer.from(url.slice(head[0].length), "base64") };
+  return head[0].length;
+}
+
+function fromDataUrl(url: string, name: string): Origin {
+  return { bytes: Buffer.from(url.slice(payloadStart(url, name)), "base64") };
 }
 
 function fromPath(path: string, name: string): Origin {
@@ -85,7 +90,7 @@ function fromUrl({ href }: URL, name: string): Origin {
   }
 }
 
-function checkOrigin(value: unknown, name: string): Origin {
+export function checkOrigin(value: unknown, name: string): Origin {
   if (typeof value === "string") return value.startsWith("data:") ? fromDataUrl(value, name) : fromPath(value, name);
   if (types.isUint8Array(value)) return { bytes: value.length ? new Uint8Array(value) : new Uint8Array(0) };
   const tag = (value as { [Symbol.toStringTag]?: unknown } | null)?.[Symbol.toStringTag];

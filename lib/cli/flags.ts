@@ -31,7 +31,7 @@ export function integer(help: string): Flag<number> {
   return single("n", help, "a whole number", (text) => (/^\d+$/.test(text) ? Number(text) : undefined));
 }
 
-function number(help: string): Flag<number> {
+export function number(help: string): Flag<number> {
   return single("x", help, "a number", (text) => (text.trim() && Number.isFinite(+text) ? +text : undefined));
 }
 

@@ -19,10 +19,15 @@ const SMALL_FILES = [
   "special_tokens_map.json",
   "chat_template.jinja",
   "chat_template.json",
+  "processor_config.json",
+  "preprocessor_config.json",
+  "video_preprocessor_config.json",
   "modules.json",
   "sentence_bert_config.json",
   "config_sentence_transformers.json",
 ];
+/** Where OptiQ's conversions keep the encoders of images and sound. An index may or may not name it. */
+const SIDECARS = ["optiq_vision.safetensors", "optiq/optiq_vision.safetensors"];
 
 /** sentence-transformers keeps each module after the first in a folder such as 1_Pooling or 2_Dense. */
 export function isModuleFile(path: string): boolean {
@@ -72,10 +77,10 @@ export async function selectFiles(
   if (!paths.includes("config.json")) {
     throw new InferenceError("INVALID_MODEL", `${id} has no config.json. Use a transformers or MLX checkpoint.`);
   }
-  const others = SMALL_FILES.filter((path) => paths.includes(path));
+  const others = [...SMALL_FILES, ...SIDECARS].filter((path) => paths.includes(path));
   if (others.includes("modules.json")) others.push(...paths.filter(isModuleFile));
   if (paths.includes(MTP_CONFIG)) others.push(...paths.filter(isMtpFile));
-  if (sharded) return [...others, WEIGHT_INDEX, ...shardsOf(id, paths, await readIndex())];
+  if (sharded) return [...new Set([...others, WEIGHT_INDEX, ...shardsOf(id, paths, await readIndex())])];
   return [...others, ...(loose.includes("model.safetensors") ? ["model.safetensors"] : loose)];
 }
 

@@ -1,5 +1,7 @@
+import { abortable } from "../abort.js";
 import { checkOptions, string } from "../checks.js";
 import { InferenceError } from "../errors.js";
+import { portable } from "../media/portable.js";
 import { checkMessages, type Message, type Part } from "../text/index.js";
 import { type Generation, prepareGeneration } from "./generate.js";
 import {
@@ -26,7 +28,7 @@ export interface ChatOptions extends Omit<GenerateOptions, "checkpoint"> {
  * With no content, it answers the history as it stands.
  */
 export interface Chat {
-  /** Yours to edit between sends. */
+  /** Yours to edit between sends. A send adds its media as data: URLs, which survive JSON; a video file stays a URL. */
   messages: Message[];
   send<T = unknown>(content?: string | readonly Part[], options?: GenerateOptions<T>): Promise<Reply<T>>;
   stream<T = unknown>(content?: string | readonly Part[], options?: GenerateOptions<T>): AsyncIterable<ReplyEvent<T>>;
@@ -79,7 +81,7 @@ export class ModelChat implements Chat {
 
   #turn<T>(content: unknown, given: unknown, owner: string): Generation<T> & { record(reply: Reply): void } {
     const options = { ...this.#defaults, ...checkGenerateOptions(given, owner) };
-    const asked = content === undefined ? [] : checkMessages([{ role: "user", content }], "The new messages");
+    let asked = content === undefined ? [] : checkMessages([{ role: "user", content }], "The new messages");
     return {
       signal: options.signal,
       run: async (emit, cancel) => {
@@ -87,12 +89,12 @@ export class ModelChat implements Chat {
           const advice = "Read it to its end or cancel it, or use another chat: they can run at once.";
           throw new InferenceError("INVALID_ARGUMENT", `This chat is still writing a reply. ${advice}`);
         }
-        const messages = [...checkMessages(this.messages, "messages"), ...asked];
-        const generation = prepareGeneration<T>(this.#model, messages, options);
+        const history = checkMessages(this.messages, "messages");
         const signals = [options.signal, cancel, this.#model.lifetime, options.adapter?.lifetime];
         this.#writing = signals;
         try {
-          return await generation.run(emit, cancel);
+          if (Array.isArray(content)) asked = await abortable(signals, (signal) => portable(asked, signal));
+          return await prepareGeneration<T>(this.#model, [...history, ...asked], options).run(emit, cancel);
         } catch (error) {
           if (this.#writing === signals) this.#writing = undefined;
           throw error;

@@ -45,6 +45,7 @@ export function identityOf(
     xtc,
     curve,
     adapter: options.adapter?.identity,
+    media: spec.media?.map(({ key }) => Buffer.from(key).toString("hex")),
   };
   return sha256(
     JSON.stringify([

@@ -5,6 +5,8 @@ import { InferenceError } from "../errors.js";
 import { describeLocalGguf } from "../gguf/local.js";
 import { samplingOf } from "../gguf/sampling.js";
 import { isWhisper, resolveModel, type Source } from "../hub/index.js";
+import { readProcessor } from "../media/processor.js";
+import { MediaReader } from "../media/reader.js";
 import { readConfig } from "../model-files.js";
 import { release, requireAddon } from "../native.js";
 import { loadCodec } from "../text/index.js";
@@ -50,8 +52,9 @@ async function load(source: Source, options: Options, signal: AbortSignal): Prom
   try {
     const loaded = { native: await weights, codec: await text, defaults: await defaults };
     const diffusion = loaded.native.canvas ? await readDiffusionDefaults(folder) : undefined;
+    const media = new MediaReader(await readProcessor(folder, loaded.native, loaded.codec));
     signal.throwIfAborted();
-    return new LoadedModel({ ...loaded, diffusion, countsDrafts: !!options.draft });
+    return new LoadedModel({ ...loaded, media, diffusion, countsDrafts: !!options.draft });
   } catch (error) {
     await Promise.allSettled([weights.then(({ handle }) => release(handle)), text.then((codec) => codec.dispose())]);
     throw error;

@@ -1,6 +1,7 @@
 import type { DiffusionSpec, NativeModel } from "../addon.js";
 import { arrayLike, invalid } from "../checks.js";
 import { InferenceError } from "../errors.js";
+import type { MediaReader } from "../media/reader.js";
 import type { Codec } from "../text/index.js";
 import type { Calls } from "./calls.js";
 import type { SamplingDefaults } from "./generate-options.js";
@@ -10,6 +11,7 @@ import type { Grammars } from "./grammars.js";
 export interface Loaded {
   native: NativeModel;
   codec: Codec;
+  media: MediaReader;
   defaults: SamplingDefaults;
   /** The defaults of a model that writes by diffusion. */
   diffusion: DiffusionSpec | undefined;

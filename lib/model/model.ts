@@ -2,6 +2,7 @@ import { abortable } from "../abort.js";
 import { absolutePath, checkOptions } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import type { Abortable, HubOptions, Source } from "../hub/index.js";
+import { MediaPrompt } from "../media/prompt.js";
 import { release, runJob, withAddon } from "../native.js";
 import type { Part, Prompt } from "../text/index.js";
 import { type Adapter, loadAdapter } from "./adapter.js";
@@ -27,6 +28,7 @@ export interface ModelInfo {
   weightBytes: number;
   /** "cpu", "metal" or "cuda". */
   device: string;
+  /** The types of part that its messages may hold. */
   inputs: Part["type"][];
 }
 
@@ -43,6 +45,8 @@ export interface ExpertStats {
 export interface ModelStats extends CallStats {
   /** Since the load, if it had the option `experts`. */
   experts?: ExpertStats;
+  /** Of a model that takes media: the tiles, frames and clips that have been through its encoders since the load. */
+  encodedMedia?: number;
 }
 
 /** Calls may overlap freely: they are batched, and shared prefixes are computed once. */
@@ -57,7 +61,7 @@ export interface Model extends Resource {
   session(): Session;
   /** Opens a file that `Session.save` wrote for a model of the same type and vocabulary. */
   loadSession(path: string): Promise<Session>;
-  /** Exactly the ids that `generate` would run. */
+  /** Exactly the ids that `generate` would run, the placeholders of media included. */
   tokenize(prompt: Prompt, options?: TokenizeOptions): Promise<Uint32Array>;
   /** Control tokens are spelled out. */
   detokenize(tokens: ArrayLike<number>): Promise<string>;
@@ -77,8 +81,8 @@ export class LoadedModel implements Model {
   #disposal: Promise<void> | undefined;
 
   constructor(parts: Omit<Loaded, "lifetime" | "calls" | "grammars">) {
-    const { handle: _, canvas: __, ...info } = parts.native;
-    this.info = Object.freeze<ModelInfo>({ ...info, inputs: ["text"] });
+    const { handle: _, canvas: __, media: ___, ...info } = parts.native;
+    this.info = Object.freeze<ModelInfo>({ ...info, inputs: ["text", ...parts.media.types] });
     const lifetime = this.#lifetime.signal;
     const grammars = new Grammars(parts.codec, info.vocabSize, lifetime);
     this.#loaded = { ...parts, calls: new Calls(), grammars, lifetime };
@@ -113,9 +117,11 @@ export class LoadedModel implements Model {
     const options = checkOptions(given, tokenizeRules, "tokenize");
     const prompt = checkPromptWith(input, options);
     if (ArrayBuffer.isView(prompt)) checkTokens(prompt, this.info.vocabSize, "prompt");
-    const ids = await abortable([this.#lifetime.signal], (signal) =>
-      this.#loaded.codec.encode(prompt, { ...encodeOptions(options), signal }),
-    );
+    const { codec, media } = this.#loaded;
+    const ids = await abortable([this.#lifetime.signal], async (signal) => {
+      const { text } = await new MediaPrompt(media, prompt, Infinity, signal).read();
+      return codec.encode(text, { ...encodeOptions(options), signal });
+    });
     // Under Jest, a worker's arrays are of another realm.
     return new Uint32Array(ids);
   }
@@ -140,9 +146,13 @@ export class LoadedModel implements Model {
 
   stats(): ModelStats {
     this.#lifetime.signal.throwIfAborted();
-    const { native, calls } = this.#loaded;
+    const { native, calls, media } = this.#loaded;
     const found = withAddon((addon) => addon.stats(native.handle));
-    return { ...calls.stats(found), ...(found.experts && { experts: { ...found.experts } }) };
+    return {
+      ...calls.stats(found),
+      ...(found.experts && { experts: { ...found.experts } }),
+      ...(media.types.length > 0 && { encodedMedia: found.encodedMedia }),
+    };
   }
 
   dispose(): Promise<void> {
@@ -156,10 +166,11 @@ export class LoadedModel implements Model {
 
   async #free(): Promise<void> {
     this.#lifetime.abort(new InferenceError("DISPOSED", "The model has been disposed of. Load it again to use it."));
-    const { native, codec, grammars } = this.#loaded;
+    const { native, codec, media, grammars } = this.#loaded;
     await Promise.all([
       runJob((addon, address) => addon.disposeModel(...address, native.handle)),
       codec.dispose(),
+      media.dispose(),
       grammars.dispose(),
     ]);
     release(native.handle);

@@ -9,10 +9,7 @@ const MAX_CHARACTERS_PER_TOKEN = 32;
 /** The share of the room for older turns that may stay empty, so that later calls can cut at the same place. */
 const SLACK = 1 / 3;
 
-export interface Shortened {
-  ids: Uint32Array;
-  droppedMessages: number;
-}
+type Shortened<Encoded> = Encoded & { droppedMessages: number };
 
 /** Where a turn starts: at which message, and after how many characters of earlier turns. */
 interface Turn {
@@ -51,24 +48,24 @@ export function promptBudget(contextLength: number, maxTokens = Infinity): numbe
  * The cut is found by bisecting a power of two, counted in characters from the history's start, and is the first that
  * is good enough. So a history that has grown meets the same cuts in the same order, and mostly keeps its prefix.
  */
-export async function dropOldest(
+export async function dropOldest<Encoded extends { ids: Uint32Array }>(
   messages: readonly Message[],
   budget: number,
-  encode: (messages: readonly Message[]) => Promise<Uint32Array>,
-): Promise<Shortened> {
+  encode: (messages: readonly Message[]) => Promise<Encoded>,
+): Promise<Shortened<Encoded>> {
   const first = Math.max(
     0,
     messages.findIndex(({ role }) => role !== "system"),
   );
   const turns = turnsOf(messages, first);
   const last = turns.at(-1) as Turn;
-  const from = async ({ index }: Turn): Promise<Shortened> => ({
-    ids: await encode([...messages.slice(0, first), ...messages.slice(index)]),
+  const from = async ({ index }: Turn): Promise<Shortened<Encoded>> => ({
+    ...(await encode([...messages.slice(0, first), ...messages.slice(index)])),
     droppedMessages: index - first,
   });
   if (turns.length === 1) return from(last);
 
-  const tried = new Map<Turn, Shortened | undefined>();
+  const tried = new Map<Turn, Shortened<Encoded> | undefined>();
   const ifItFits = async (offset: number) => {
     const turn = turns.find((one) => one.offset >= offset) ?? last;
     if (last.offset - turn.offset > MAX_CHARACTERS_PER_TOKEN * budget) return undefined;

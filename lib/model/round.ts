@@ -1,7 +1,8 @@
 import { PLAIN, type ReplyShape, replyFormat } from "../dialects/index.js";
 import { mustCall } from "../dialects/shape.js";
 import { answerFormat } from "../grammar/index.js";
-import type { Prompt } from "../text/index.js";
+import { MediaPrompt } from "../media/prompt.js";
+import type { Message, Prompt } from "../text/index.js";
 import { offered } from "../tools/options.js";
 import { search } from "./beams.js";
 import { Checkpoint } from "./checkpoint.js";
@@ -25,10 +26,14 @@ export interface Round extends Pick<Reply, "alternatives" | "droppedMessages"> {
 
 async function encodePrompt(model: Loaded, prompt: Prompt, options: Options, signal: AbortSignal) {
   const { contextLength } = model.native;
-  const encode = (input: Prompt) =>
-    model.codec.encode(input, { ...encodeOptions(options), signal, limit: contextLength });
-  if (options.overflow !== "drop-oldest") return { ids: await encode(prompt) };
-  if (!Array.isArray(prompt)) return { ids: await encode(prompt), droppedMessages: 0 };
+  const whole = new MediaPrompt(model.media, prompt, contextLength, signal);
+  const encode = async (kept?: readonly Message[]) => {
+    const { text, place } = await whole.read(kept);
+    const ids = await model.codec.encode(text, { ...encodeOptions(options), signal, limit: contextLength });
+    return { ids, media: place(ids) };
+  };
+  if (options.overflow !== "drop-oldest") return encode();
+  if (!Array.isArray(prompt)) return { ...(await encode()), droppedMessages: 0 };
   return dropOldest(prompt, promptBudget(contextLength, options.maxTokens), encode);
 }
 
@@ -40,8 +45,8 @@ export async function runRound(
   signal: AbortSignal,
 ): Promise<Round> {
   const { codec } = model;
-  const { ids, ...dropped } = await encodePrompt(model, prompt, options, signal);
-  const spec = specFor(model, ids, { ...options, maxTokens: (options.maxTokens ?? Infinity) - spent });
+  const { ids, media, ...dropped } = await encodePrompt(model, prompt, options, signal);
+  const spec = { ...specFor(model, ids, { ...options, maxTokens: (options.maxTokens ?? Infinity) - spent }), media };
   const plain = skipsTemplate(prompt, options);
   const shape: ReplyShape = {
     opening: plain ? "answer" : codec.opening(ids, prompt, encodeOptions(options)),

@@ -1,6 +1,8 @@
 import { abortable } from "../abort.js";
+import type { MediaItem } from "../addon.js";
 import { abortSignal, checkOptions, invalid, listOf, string } from "../checks.js";
 import { InferenceError } from "../errors.js";
+import { MediaPrompt } from "../media/prompt.js";
 import { runJob } from "../native.js";
 import { refuseWithDiffusion } from "./diffusion.js";
 import { checkPromptTokens, checkTokens, contextOverflow, type Loaded } from "./loaded.js";
@@ -24,10 +26,17 @@ function run<T>(model: Loaded, signal: AbortSignal | undefined, work: (signal: A
   return model.calls.track(abortable([signal, model.lifetime], work));
 }
 
-async function logprobsOf(model: Loaded, ids: Uint32Array, endings: Uint32Array[], signal: AbortSignal) {
+async function logprobsOf(
+  model: Loaded,
+  ids: Uint32Array,
+  endings: Uint32Array[],
+  signal: AbortSignal,
+  media?: MediaItem[],
+) {
   const { handle, vocabSize } = model.native;
   const spec = {
     prompt: checkPromptTokens(ids, vocabSize),
+    media,
     continuations: endings.map((tokens) => checkTokens(tokens, vocabSize, "The text's tokens")),
     turnEnds: model.codec.stopTokens,
   };
@@ -47,13 +56,14 @@ export async function score(model: Loaded, input: unknown, list: unknown, given:
   );
   return run(model, options.signal, async (signal) => {
     const settings = { ...encodeOptions(options), signal, limit };
-    const { prompt, continuations } = await model.codec.encodeContinuations(checked, texts, settings);
+    const { text, place } = await new MediaPrompt(model.media, checked, limit, signal).read();
+    const { prompt, continuations } = await model.codec.encodeContinuations(text, texts, settings);
     for (const [i, { length }] of continuations.entries()) {
       const total = prompt.length + length;
       if (total > limit) throw contextOverflow(`The prompt and continuations[${i}] have ${total} tokens`, limit);
     }
     const nonEmpty = continuations.filter(({ length }) => length > 0);
-    const logprobs = (await logprobsOf(model, prompt, nonEmpty, signal)).values();
+    const logprobs = (await logprobsOf(model, prompt, nonEmpty, signal, place(prompt))).values();
     return continuations.map(({ length }) => ({
       logprob: length && (logprobs.next().value as number),
       tokens: length,

@@ -4,10 +4,11 @@ import type { Dialect } from "../dialects/dialect.js";
 import { InferenceError, messageOf } from "../errors.js";
 import { type Controls, wellFormed } from "./controls.js";
 import { compile, type Render, TemplateRefusal } from "./jinja.js";
-import { type EncodeOptions, type Message, textOf } from "./prompt.js";
+import { flatten, type TextMessage, withParts } from "./placeholders.js";
+import type { EncodeOptions } from "./prompt.js";
 import { strip } from "./python.js";
 import { reasoningVariables, withoutReasoning, withReasoning } from "./reasoning-switch.js";
-import { type Probe, type ReasoningTraits, reasoningTraits } from "./template-traits.js";
+import { type Probe, type ReasoningTraits, reasoningTraits, rolesWantingParts } from "./template-traits.js";
 import { ToolPrompt } from "./tool-prompt.js";
 
 /** transformers' own marker. Its last space shows whether the template trims. */
@@ -22,7 +23,11 @@ function mapStrings(value: unknown, change: (text: string) => string): unknown {
 
 type Guard = <T>(value: T) => T;
 
-function turnOf(message: Message & { content: string }, guard: Guard): Turn {
+/** A message whose content is one string, in which marks stand for its media. */
+type FlatMessage = TextMessage & { content: string };
+
+/** `content` is well formed but for its marks, and so needs only `hide`. */
+function turnOf(message: FlatMessage, guard: Guard, hide: (text: string) => string): Turn {
   const { role, content, reasoning, toolCalls = [], toolCallId } = message;
   const calls = toolCalls.map((call) => ({
     id: guard(call.id),
@@ -32,7 +37,7 @@ function turnOf(message: Message & { content: string }, guard: Guard): Turn {
   return {
     ...(reasoning !== undefined && { thinking: guard(reasoning) }),
     role,
-    content: guard(content),
+    content: hide(content),
     ...(reasoning !== undefined && { reasoning_content: guard(reasoning) }),
     ...(calls.length > 0 && { tool_calls: calls }),
     ...(toolCallId !== undefined && { tool_call_id: guard(toolCallId) }),
@@ -60,7 +65,7 @@ export class ChatTemplate {
   }
 
   /** The prompt's text, in which any control token's spelling that came from the caller is hidden. */
-  render(messages: readonly Message[], options: EncodeOptions): string {
+  render(messages: readonly TextMessage[], options: EncodeOptions): string {
     const { controls } = this;
     const { templateArgs = {}, tools = [] } = options;
     if (tools.length > 0 && "tools" in templateArgs) {
@@ -70,10 +75,10 @@ export class ChatTemplate {
     const name = offers ? this.#toolTemplate : "default";
     const template = this.#compile(name);
     const switches = reasoningVariables(this.#reasoning, options);
-    const joined = messages.map((message) => ({ ...message, content: textOf(message) }));
-    const run = (list: typeof joined, hide: (text: string) => string, overrides = {}) => {
+    const joined = flatten(messages);
+    const run = (list: FlatMessage[], hide: (text: string) => string, overrides = {}) => {
       const guard = <T>(value: T) => mapStrings(value, (text) => hide(wellFormed(text))) as T;
-      const turns = list.map((message) => turnOf(message, guard));
+      const turns = list.map((message) => turnOf(message, guard, hide));
       if (options.continue) (turns.at(-1) as Turn).content += CONTINUE_TAG;
       const offered = tools.map(({ name, description, parameters }) => ({
         name: guard(name),
@@ -126,6 +131,12 @@ export class ChatTemplate {
     };
   }
 
+  /** Hands the template each content in the form that it reads. */
+  #takingParts(render: Render): Render {
+    const roles = rolesWantingParts((messages) => render({ ...this.#globals(), messages }));
+    return (variables) => render({ ...variables, messages: withParts(variables.messages as Turn[], roles) });
+  }
+
   #compile(name: string): Render {
     const source = this.sources.get(name);
     if (source === undefined) {
@@ -135,7 +146,7 @@ export class ChatTemplate {
       throw new InferenceError("UNSUPPORTED", `This model has ${lack}. ${advice}`);
     }
     try {
-      const render = this.#compiled.get(name) ?? compile(source);
+      const render = this.#compiled.get(name) ?? this.#takingParts(compile(source));
       this.#compiled.set(name, render);
       return render;
     } catch (cause) {
@@ -152,6 +163,7 @@ function runTemplate(template: Render, variables: Record<string, unknown>): stri
   try {
     return template(variables);
   } catch (cause) {
+    if (cause instanceof InferenceError) throw cause;
     const verb = cause instanceof TemplateRefusal ? "refuses" : "fails on";
     const advice = "Change the messages or templateArgs, or write the prompt yourself with raw: true.";
     const message = `The model's chat template ${verb} this prompt: "${wellFormed(messageOf(cause))}". ${advice}`;

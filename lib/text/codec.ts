@@ -6,6 +6,7 @@ import { InferenceError } from "../errors.js";
 import { readConfig } from "../model-files.js";
 import type { Continued } from "./continuations.js";
 import { type Decoder, TokenTable } from "./decoder.js";
+import type { TextPrompt } from "./placeholders.js";
 import { type EncodeOptions, type Message, type Prompt, textOf } from "./prompt.js";
 import { TextThread } from "./thread.js";
 import type { Loaded } from "./worker.js";
@@ -19,12 +20,16 @@ export interface Codec {
   readonly stopTokens: readonly number[];
   readonly dialect: Dialect;
   /** Takes a checked prompt. Raw text and ids have no template, so `tools` and `reasoning` leave them as they are. */
-  encode(prompt: Prompt, options: EncodeOptions & Bounds): Promise<Uint32Array>;
+  encode(prompt: TextPrompt, options: EncodeOptions & Bounds): Promise<Uint32Array>;
   /**
    * The tokens that each text has after the prompt; it stays text. As in lm-evaluation-harness, whitespace that ends a
    * raw or continued prompt moves to the start of each.
    */
-  encodeContinuations(prompt: Prompt, texts: readonly string[], options: EncodeOptions & Bounds): Promise<Continued>;
+  encodeContinuations(
+    prompt: TextPrompt,
+    texts: readonly string[],
+    options: EncodeOptions & Bounds,
+  ): Promise<Continued>;
   /** With BOS, as a raw prompt has, but a control token's spelling stays text. */
   encodeText(text: string, options: Bounds): Promise<Uint32Array>;
   /** How the reply starts, given what `encode` returned and what it was given. */

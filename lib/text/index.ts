@@ -1,4 +1,5 @@
 export { type Codec, loadCodec } from "./codec.js";
+export type { Placeholder, TextMessage, TextPrompt } from "./placeholders.js";
 export {
   checkMessages,
   checkPrompt,

@@ -2,8 +2,9 @@ import { isUint32Array } from "node:util/types";
 import { boolean, type Check, invalid, isRecord, listOf, nonEmptyString, oneOf, record, string } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import type { JsonSchema } from "../grammar/index.js";
+import { type MediaPart, mediaPartChecker } from "../media/parts.js";
 
-export type Part = { type: "text"; text: string };
+export type Part = { type: "text"; text: string } | MediaPart;
 
 export interface ToolCall {
   id: string;
@@ -20,7 +21,7 @@ export interface OfferedTool {
 
 export interface Message {
   role: "system" | "user" | "assistant" | "tool";
-  /** Parts are joined with nothing between them. */
+  /** Text parts are joined with nothing between them. */
   content: string | Part[];
   /** An assistant's thinking. The chat template decides whether the model sees it again. */
   reasoning?: string;
@@ -49,7 +50,7 @@ export interface EncodeOptions extends PromptOptions {
 }
 
 export function textOf({ content }: Message): string {
-  return typeof content === "string" ? content : content.map((part) => part.text).join("");
+  return typeof content === "string" ? content : content.map((part) => ("text" in part ? part.text : "")).join("");
 }
 
 const MAX_LENGTH = 2 ** 24;
@@ -99,16 +100,18 @@ function checkKeys(value: Record<string, unknown>, known: string[], name: string
   if (stray !== undefined) throw refusal(`${name} has no field "${stray}". Its fields are: ${known.join(", ")}.`);
 }
 
-const part: Check<Part> = (value, name) => {
-  const fields = record(value, name);
-  const { type } = fields;
-  if (type === "image" || type === "audio" || type === "video") {
-    throw new InferenceError("UNSUPPORTED", `${name} is of type "${type}", but only text is supported. Leave it out.`);
-  }
-  if (type !== "text") throw invalid(`${name}.type`, '"text"', type);
-  checkKeys(fields, ["type", "text"], name);
-  return { type, text: string(fields.text, `${name}.text`) };
-};
+const partType = oneOf("text", "image", "audio", "video");
+
+function partChecker(): Check<Part> {
+  const mediaPart = mediaPartChecker();
+  return (value, name) => {
+    const fields = record(value, name);
+    const type = partType(fields.type, `${name}.type`);
+    if (type !== "text") return mediaPart(type, fields, name);
+    checkKeys(fields, ["type", "text"], name);
+    return { type, text: string(fields.text, `${name}.text`) };
+  };
+}
 
 const role = oneOf("system", "user", "assistant", "tool");
 
@@ -122,7 +125,7 @@ const toolCall: Check<ToolCall> = (value, name) => {
   };
 };
 
-function checkMessage(value: unknown, name: string, call: Check<ToolCall>): Message {
+function checkMessage(value: unknown, name: string, part: Check<Part>, call: Check<ToolCall>): Message {
   const fields = record(value, name);
   checkKeys(fields, ["role", "content", "reasoning", "toolCalls", "toolCallId"], name);
   const { content, reasoning, toolCalls, toolCallId } = fields;
@@ -155,10 +158,12 @@ export function checkMessages(value: unknown, name: string): Message[] {
     checkLength(characters, name, "characters or more");
     return call;
   };
-  const messages = listOf((item, path) => checkMessage(item, path, countedCall), MAX_ITEMS)(value, name);
+  const part = partChecker();
+  const messages = listOf((item, path) => checkMessage(item, path, part, countedCall), MAX_ITEMS)(value, name);
   for (const { content, reasoning = "", toolCallId = "" } of messages) {
     characters += reasoning.length + toolCallId.length;
-    characters += typeof content === "string" ? content.length : content.reduce((sum, p) => sum + p.text.length, 0);
+    if (typeof content === "string") characters += content.length;
+    else characters += content.reduce((sum, p) => sum + ("text" in p ? p.text.length : 0), 0);
   }
   checkLength(characters, name, "characters");
   return messages;

@@ -41,6 +41,28 @@ export function showsSystem(probe: Probe): boolean {
   return !!probe([{ role: "system", content: MARK }, USER])?.includes(MARK);
 }
 
+/** The roles whose text a template shows only from a list of parts. `render` may throw. */
+export function rolesWantingParts(render: (messages: unknown[]) => string): Set<string> {
+  const roles = new Set<string>();
+  const turn = (role: string, text: string, asParts = roles.has(role)) => ({
+    role,
+    content: asParts ? [{ type: "text", text }] : text,
+  });
+  const shows = (role: string, asParts: boolean) => {
+    const [tried, user] = [turn(role, MARK, asParts), turn("user", "Hi")];
+    try {
+      return render(role === "user" ? [tried] : role === "system" ? [tried, user] : [user, tried, user]).includes(MARK);
+    } catch {
+      return false;
+    }
+  };
+  // The user comes first, since the other roles are tried beside one.
+  for (const role of ["user", "system", "assistant", "tool"]) {
+    if (!shows(role, false) && shows(role, true)) roles.add(role);
+  }
+  return roles;
+}
+
 export interface ReasoningTraits {
   markers: ReasoningMarkers;
   toggle: Toggle | undefined;

@@ -63,9 +63,11 @@ export async function readTokenizerFiles(folder: string): Promise<TokenizerFiles
   // transformers reads this older file only beside an older config.
   const legacy = config.added_tokens_decoder ? {} : await readConfig(join(folder, "special_tokens_map.json"));
   const settings = { ...config, ...legacy };
-  const templateFile = await readText(join(folder, "chat_template.jinja"));
-  const templates =
-    templateFile === undefined ? templatesOf(config.chat_template) : new Map([["default", templateFile]]);
+  const templates = templatesOf(
+    (await readText(join(folder, "chat_template.jinja"))) ??
+      (await readConfig(join(folder, "chat_template.json")))?.chat_template ??
+      config.chat_template,
+  );
   const numbered = numberedTokensOf(settings, join(folder, "tokenizer_config.json"));
 
   try {

@@ -3,21 +3,21 @@ import { InferenceError, messageOf } from "../errors.js";
 import { workerFile } from "../package-files.js";
 import type { Answer, Question } from "./worker-server.js";
 
-/** A tokenizer's worker thread, which keeps the process alive only while a call is pending. */
+/** A worker thread, which keeps the process alive only while a call is pending. */
 export class WorkerClient<Request> {
   readonly #worker: Worker;
   readonly #pending = new Map<number, { resolve(value: unknown): void; reject(reason: unknown): void }>();
   #nextId = 0;
   #ended: InferenceError | undefined;
 
-  /** `file` is the path within dist/ of a module that calls `serve`. */
-  constructor(file: string) {
+  /** `file` is the path within dist/ of a module that calls `serve`. Errors call it `owner`'s thread. */
+  constructor(file: string, owner = "tokenizer") {
     const path = workerFile(file);
     try {
       // The host's flags are not meant for this thread, and a small young generation keeps garbage from piling up.
       this.#worker = new Worker(path, { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 2 } });
     } catch (cause) {
-      const message = `Cannot start the tokenizer's thread (${messageOf(cause)}). Allow worker threads in this process.`;
+      const message = `Cannot start the ${owner}'s thread (${messageOf(cause)}). Allow worker threads in this process.`;
       throw new InferenceError("NATIVE_LOAD_FAILED", message, { cause });
     }
     this.#worker.on("message", (answer: Answer) => {
@@ -28,12 +28,12 @@ export class WorkerClient<Request> {
     this.#worker.on("error", (cause) => {
       const advice = "Load the model again. If you use a bundler, keep mlx-inference out of the bundle.";
       this.#end(
-        new InferenceError("INTERNAL", `The tokenizer's thread failed: ${messageOf(cause)}. ${advice}`, { cause }),
+        new InferenceError("INTERNAL", `The ${owner}'s thread failed: ${messageOf(cause)}. ${advice}`, { cause }),
       );
     });
   }
 
-  async call<T>(request: Request, signal?: AbortSignal): Promise<T> {
+  async call<T>(request: Request, signal?: AbortSignal, transfer: ArrayBuffer[] = []): Promise<T> {
     if (this.#ended) throw this.#ended;
     signal?.throwIfAborted();
     const id = this.#nextId++;
@@ -46,7 +46,7 @@ export class WorkerClient<Request> {
     try {
       return await new Promise<T>((resolve, reject) => {
         this.#pending.set(id, { resolve, reject });
-        this.#worker.postMessage({ id, request } satisfies Question<Request>);
+        this.#worker.postMessage({ id, request } satisfies Question<Request>, transfer);
       });
     } finally {
       signal?.removeEventListener("abort", abort);

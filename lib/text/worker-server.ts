@@ -5,7 +5,10 @@ export type Question<Request> = { id: number; request: Request } | { cancel: num
 export type Answer = { id: number; value: unknown } | { id: number; code: ErrorCode; message: string };
 
 /** Answers a WorkerClient from inside its thread. Requests may overlap, and `wanted` turns false once one is aborted. */
-export function serve<Request>(handler: (request: Request, wanted: () => boolean) => unknown): void {
+export function serve<Request>(
+  handler: (request: Request, wanted: () => boolean) => unknown,
+  work = "Tokenizing",
+): void {
   const port = parentPort as MessagePort;
   const wanted = new Set<number>();
   port.on("message", async (question: Question<Request>) => {
@@ -19,7 +22,7 @@ export function serve<Request>(handler: (request: Request, wanted: () => boolean
       const { code, message } =
         error instanceof InferenceError
           ? error
-          : new InferenceError("INTERNAL", `Tokenizing failed: ${messageOf(error)}. Please report this.`);
+          : new InferenceError("INTERNAL", `${work} failed: ${messageOf(error)}. Please report this.`);
       port.postMessage({ id, code, message } satisfies Answer);
     } finally {
       wanted.delete(id);

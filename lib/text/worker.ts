@@ -7,18 +7,19 @@ import { type Continued, tokensAfter } from "./continuations.js";
 import { wellFormed } from "./controls.js";
 import type { TableData } from "./decoder.js";
 import { Encoder, type Pieces } from "./encoder.js";
-import type { EncodeOptions, Message, Prompt } from "./prompt.js";
+import { expand, type TextMessage, type TextPrompt } from "./placeholders.js";
+import type { EncodeOptions } from "./prompt.js";
 import { readTokenizerFiles } from "./tokenizer-files.js";
 import { serve } from "./worker-server.js";
 
-type TextPrompt = string | readonly Message[];
+type Written = string | readonly TextMessage[];
 type Encoding<P> = { prompt: P; options: EncodeOptions; limit: number };
 export type Request =
   | { type: "load"; folder: string; gguf: string | undefined }
   | { type: "vocabulary"; path: string }
   | { type: "text"; text: string; limit: number }
-  | ({ type: "encode" } & Encoding<TextPrompt>)
-  | ({ type: "continuations"; texts: readonly string[] } & Encoding<Prompt>);
+  | ({ type: "encode" } & Encoding<Written>)
+  | ({ type: "continuations"; texts: readonly string[] } & Encoding<TextPrompt>);
 
 export interface Loaded {
   table: TableData;
@@ -47,16 +48,17 @@ async function load(folder: string, gguf: string | undefined): Promise<Loaded> {
   return { table: encoder.table, eosIds: [eos ?? [], files.endTokens ?? []].flat(), dialect, markers };
 }
 
-function render(prompt: TextPrompt, options: EncodeOptions): string {
+function render(prompt: Written, options: EncodeOptions): string {
   if (options.raw) return wellFormed(prompt as string);
   return template.render(typeof prompt === "string" ? [{ role: "user", content: prompt }] : prompt, options);
 }
 
-function encode(text: string, { options, limit }: Encoding<unknown>): Pieces {
-  return options.raw ? encoder.encodeWithBos(text, limit) : encoder.encode(text, limit);
+function encode(text: string, { prompt, options, limit }: Encoding<TextPrompt>): Pieces {
+  if (options.raw) return encoder.encodeWithBos(text, limit);
+  return encoder.encode(Array.isArray(prompt) ? expand(text, prompt) : text, limit);
 }
 
-async function* continueWith(texts: readonly string[], request: Encoding<Prompt>): Pieces<Continued> {
+async function* continueWith(texts: readonly string[], request: Encoding<TextPrompt>): Pieces<Continued> {
   const { prompt, options, limit } = request;
   if (ArrayBuffer.isView(prompt)) return { prompt, continuations: yield* tokensAfter(encoder, "\n", texts, limit) };
   const whole = render(prompt, options);

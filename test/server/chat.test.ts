@@ -115,7 +115,7 @@ test("null, defaults and fields without meaning change nothing", async () => {
   expect((await ask({ reasoning_effort: "none" })).choices).toEqual(choices);
 });
 
-const image = { type: "image_url", image_url: { url: "data:image/png;base64," } };
+const file = { type: "file", file: { file_id: "1" } };
 const badCall = { id: "1", type: "function", function: { name: "f", arguments: "{" } };
 
 test.each([
@@ -124,7 +124,7 @@ test.each([
   [{ messages: [{ role: "function", content: "" }] }, "messages", "messages[0].role"],
   [{ messages: [{ role: "user" }] }, "messages[0].content"],
   [{ messages: [{ ...HI[0], name: "Ann" }] }, "messages[0].name"],
-  [{ messages: [{ role: "user", content: [image] }] }, "messages[0].content[0].type", "image_url"],
+  [{ messages: [{ role: "user", content: [file] }] }, "messages[0].content[0].type", '"file"'],
   [{ messages: [{ role: "assistant", tool_calls: [badCall] }] }, "messages[0].tool_calls[0].function.arguments"],
   [{ messages: [{ role: "user", content: "long ".repeat(2000) }] }, "messages", "1024 tokens"],
   [{ temperature: "1" }, "temperature"],

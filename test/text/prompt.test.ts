@@ -54,11 +54,6 @@ test.each<[string, unknown, PromptOptions?]>([
   expect(() => checkPrompt(prompt, options)).toThrow(failure("INVALID_ARGUMENT", text));
 });
 
-test("images are unsupported", () => {
-  const content = [{ type: "image", image: "data:," }];
-  expect(() => checkPrompt([{ ...user, content }], {})).toThrow(failure("UNSUPPORTED", "prompt[0]"));
-});
-
 test("templateArgs are deep copies of JSON values", () => {
   const args = { list: [{ a: 1, b: undefined }], none: null };
   const copy = checkArgs(args);

@@ -3,6 +3,7 @@ import { addAbortSignal } from "node:stream";
 import { text } from "node:stream/consumers";
 import { messageOf } from "../../errors.js";
 import { InferenceError, loadModel, type Message, type Schema } from "../../index.js";
+import { attachmentFlags, attachments } from "../attachments.js";
 import { defineCommand, pick, requireModel, UsageError } from "../command.js";
 import { replyFlags, samplingFlags, text as textFlag, toggle } from "../flags.js";
 import {
@@ -33,6 +34,7 @@ export const run = defineCommand({
     raw: toggle("Continue the text as it is, without the chat template"),
     checkpoint: textFlag("file", "Save progress here; the same command goes on from it"),
     schema: textFlag("file", "Answer in JSON that is valid under this JSON Schema"),
+    ...attachmentFlags,
     ...reasoningFlags,
     ...samplingFlags,
     ...adapterFlags,
@@ -42,13 +44,16 @@ export const run = defineCommand({
     const source = requireModel(name);
     const { system, raw, stats, checkpoint } = values;
     if (raw && system !== undefined) throw new UsageError("--system needs the chat template, which --raw turns off.");
+    const attach = attachments(values);
+    if (raw && attach)
+      throw new UsageError("--image, --video and --audio need the chat template, which --raw turns off.");
     const reasoning = reasoningOption(values);
     const schema = values.schema === undefined ? undefined : await readSchema(values.schema);
     const piped = process.stdin.isTTY ? "" : await text(addAbortSignal(signal, process.stdin));
     const content = [words.join(" "), piped].filter(Boolean).join("\n\n");
-    if (!content) throw new UsageError("Give a prompt, as an argument or on stdin.");
+    if (!content && !attach) throw new UsageError("Give a prompt, as an argument or on stdin.");
 
-    const messages: Message[] = [{ role: "user", content }];
+    const messages: Message[] = [{ role: "user", content: attach?.(content) ?? content }];
     if (system !== undefined) messages.unshift({ role: "system", content: system });
     const model = await withProgress((onProgress) =>
       loadModel(source, { ...modelOptions(values), onProgress, signal }),

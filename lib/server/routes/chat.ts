@@ -94,7 +94,14 @@ class ChatWriter implements ChoiceWriter {
 
 /** Not as a message of its own, since some templates take no system message, or only one. */
 function withNote(history: Message[], note: string | undefined): Message[] {
-  return history.map((one, index) => (note && index === 0 ? { ...one, content: `${one.content}\n\n${note}` } : one));
+  const [first] = history;
+  if (!note || !first) return history;
+  const { content } = first;
+  const text = `\n\n${note}`;
+  return history.with(0, {
+    ...first,
+    content: typeof content === "string" ? content + text : [...content, { type: "text", text }],
+  });
 }
 
 export async function chat(exchange: Exchange): Promise<Response> {
@@ -122,6 +129,7 @@ export async function chat(exchange: Exchange): Promise<Response> {
     writer: () => new ChatWriter(),
     fail: blame({
       CONTEXT_OVERFLOW: "messages",
+      INVALID_MEDIA: "messages",
       // With both, only the message tells which.
       INVALID_SCHEMA: !schema ? "tools" : body.tools ? undefined : "response_format",
     }),

@@ -2,24 +2,11 @@ import { type Check, isRecord, listOf, nonEmptyString, oneOf, record, string } f
 import { messageOf } from "../../errors.js";
 import type { Message, ToolCall } from "../../index.js";
 import { parseJson } from "../body.js";
-import { ApiError, refusal } from "../errors.js";
+import { refusal } from "../errors.js";
 import { fields, idle, only } from "../fields.js";
+import { content } from "./parts.js";
 
 const MAX_ITEMS = 10_000;
-
-const textPart = fields({ type: idle, text: string, cache_control: idle, prompt_cache_breakpoint: idle }, "text");
-const refusalPart = fields({ type: idle, refusal: string }, "refusal");
-
-const part: Check<string> = (value, name) => {
-  const type = string(record(value, name).type, `${name}.type`);
-  if (type === "text") return textPart(value, name).text;
-  if (type === "refusal") return refusalPart(value, name).refusal;
-  const message = `${name} is of type "${type.slice(0, 100)}", but only text is supported. Leave it out.`;
-  throw new ApiError(400, "unsupported_value", message, `${name}.type`);
-};
-
-const content: Check<string> = (value, name) =>
-  Array.isArray(value) ? listOf(part, MAX_ITEMS)(value, name).join("") : string(value, name);
 
 const callArguments: Check<ToolCall["arguments"]> = (value, name) => {
   const json = string(value, name).trim() || "{}";
