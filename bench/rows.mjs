@@ -30,6 +30,14 @@ function graniteRow(work, target) {
   return { ...row("granite", 4, work, target), name: `Granite 3.1 1B-A400M 4-bit, ${work.label}` };
 }
 
+function imageRow(bits) {
+  return {
+    ...row("256M", bits, { work: "image" }, 1.3),
+    name: `SmolVLM-256M ${bits}-bit, an image`,
+    followUpTarget: 20,
+  };
+}
+
 function speechRow(size, set, beams, target) {
   const name = `Whisper ${size} 8-bit, ${set}, ${beams === 1 ? "greedy" : `beam ${beams}`}`;
   return { name, work: "transcribe", size, set, beams, vad: set === "ten minutes", target };
@@ -65,6 +73,8 @@ export const ROWS = [
   ...["f32", "f16", "int8", "int4", "turbo"].map((encoding) =>
     row("360M", 4, { ...DEEP_DECODE, work: "encoding", label: `KV encoding ${encoding}`, encoding }),
   ),
+  imageRow(8),
+  imageRow(16),
   ...["base", "small"].flatMap((size) => [
     speechRow(size, "11 s", 1, 1.2),
     speechRow(size, "11 s", 5),

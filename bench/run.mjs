@@ -6,6 +6,7 @@ import { draftReport } from "./draft-report.mjs";
 import { embeddingReport } from "./embedding-report.mjs";
 import { expertReport } from "./expert-report.mjs";
 import { positiveInteger, select } from "./flags.mjs";
+import { imageReport } from "./image-report.mjs";
 import { bandwidthProgram, readBandwidth } from "./measure/bandwidth.mjs";
 import * as caches from "./measure/caches.mjs";
 import * as constraints from "./measure/constraints.mjs";
@@ -14,6 +15,7 @@ import * as drafts from "./measure/drafts.mjs";
 import * as embedders from "./measure/embedders.mjs";
 import * as experts from "./measure/experts.mjs";
 import * as transcribers from "./measure/transcribers.mjs";
+import * as viewers from "./measure/viewers.mjs";
 import { report } from "./report.mjs";
 import { ROWS } from "./rows.mjs";
 import { TRANSFORMERS_JS_VERSION } from "./setup/embedders.mjs";
@@ -24,7 +26,7 @@ import { speechReport } from "./speech-report.mjs";
 const USAGE = `Measures mlx-inference beside llama.cpp, faster-whisper, whisper.cpp and transformers.js on the CPU,
 and prints Markdown.
 
-  --only TEXT    Only the rows whose name contains this, such as "360M 4-bit", "KV", "schema", "drafts", "Whisper" or "MiniLM"
+  --only TEXT    Only the rows whose name contains this, such as "360M 4-bit", "KV", "schema", "drafts", "image", "Whisper" or "MiniLM"
   --runs N       Samples of each contender, interleaved; the median is kept (default 3)
   --threads N    For both sides (default: all)
   --skip-peer    Measure only ours
@@ -67,6 +69,12 @@ const SECTIONS = [
     contenders: drafts,
     versions: () => `llama.cpp from node-llama-cpp ${NODE_LLAMA_CPP_VERSION}`,
     report: draftReport,
+  },
+  {
+    works: ["image"],
+    contenders: viewers,
+    versions: () => `llama.cpp from node-llama-cpp ${NODE_LLAMA_CPP_VERSION}`,
+    report: imageReport,
   },
   {
     works: ["transcribe"],

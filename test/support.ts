@@ -3,6 +3,7 @@ import { expect } from "vitest";
 
 export const ROOT = join(__dirname, "..");
 export const SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct";
+export const SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct";
 
 export const failure = (code: string, message: RegExp | string) => ({
   name: "InferenceError",

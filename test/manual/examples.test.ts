@@ -5,12 +5,13 @@ import { ROOT } from "../support.js";
 import { createWorkspace } from "./workspace.js";
 
 const EXAMPLES = join(ROOT, "examples");
-const ARGUMENTS: Record<string, string[]> = { "transcribe.mjs": ["talk.mp3"] };
+const ARGUMENTS: Record<string, string[]> = { "image.mjs": ["photo.jpg"], "transcribe.mjs": ["talk.mp3"] };
 const OUTPUT: Record<string, RegExp> = {
   "ai-sdk.mjs": /\n\n\w.+Booking: \{ city: '.+', nights: \d+ \}\nSimilarity: 0\.\d\d\n$/s,
   "beams.mjs": /(\n-\d+\.\d\d {2}[A-Z][a-z ,]+\.){4}\n$/,
   "demo.mjs": /\n\n\w.*light.*\n\n\d+ tokens, [\d.]+ tok\/s\n$/s,
   "embed.mjs": /\n\n0\.\d+ Wrap the loaf/,
+  "image.mjs": /house.*\(first token after \d+ ms\)\n.+\(first token after \d+ ms\)\n$/is,
   "reasoning.mjs": /\n\n\S.*\n\n\d+ pens, after [1-9]\d* tokens of reasoning\n$/s,
   "rerank.mjs": /\n\n[\d.]+ At sea level/,
   "score.mjs": /^ +-\d\.\d\d {2}The capital of Peru is Lima\n.*Perplexity\n +\d+ {2}The cat/s,

@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { afterAll } from "vitest";
 import { resolveSource } from "../../lib/hub/index.js";
 import { SPEECH_DATA } from "../audio/support.js";
-import { ROOT, SMOLLM } from "../support.js";
+import { ROOT, SMOLLM, SMOLVLM } from "../support.js";
 
 /**
  * Each id that the manual may name, and the model that runs in its place. A folder wins over an id, so links with these
@@ -19,6 +19,7 @@ const MODELS: Record<string, string> = {
   ...Object.fromEntries(
     [
       SMOLLM,
+      SMOLVLM,
       "ibm-granite/granite-3.1-1b-a400m-instruct",
       "sentence-transformers/all-MiniLM-L6-v2",
       "cross-encoder/ms-marco-MiniLM-L6-v2",
@@ -41,7 +42,7 @@ function link(target: string, path: string): void {
   symlinkSync(target, path);
 }
 
-/** A user's project for the whole test file, with the packages, models and recordings that the manual names. */
+/** A user's project for the whole test file, with the packages, models and files that the manual names. */
 export async function createWorkspace() {
   const folder = mkdtempSync(join(tmpdir(), "mlx-inference-manual-"));
   afterAll(() => rmSync(folder, { recursive: true }));
@@ -52,6 +53,7 @@ export async function createWorkspace() {
   for (const [name, flags] of Object.entries(RECORDINGS)) {
     execFileSync("ffmpeg", ["-v", "error", "-i", SPEECH, ...flags, join(folder, name)]);
   }
+  cpSync(join(ROOT, "test/fixtures/media-prompts/files/house.jpg"), join(folder, "photo.jpg"));
 
   for (const [id, standIn] of Object.entries(MODELS)) link(await resolveSource(standIn, {}), join(folder, id));
   for (const name of readdirSync(join(folder, SMOLLM))) link(join(folder, SMOLLM, name), join(folder, THINKER, name));

@@ -1,0 +1,48 @@
+import { cpSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import type { Model } from "../../lib/index.js";
+import { needs } from "../audio/support.js";
+import { logSoftmax, open, relativeError } from "../model/support.js";
+import { FLOAT16_CACHE, INT8_INPUTS } from "../model/tolerances.js";
+import { ROOT } from "../support.js";
+import { expected, messagesOf, tiny } from "./support.js";
+
+needs("ffmpeg");
+const cases = expected("tiny");
+
+/** Of the next token's 100 likeliest logits. The log-probabilities are shifted by transformers' own normaliser. */
+async function errorOf(model: Model, { messages, logits }) {
+  const { logprobs } = await model.generate(await messagesOf(messages), {
+    maxTokens: 1,
+    logprobs: 100,
+    ignoreEos: true,
+  });
+  const top = logprobs?.[0].top ?? [];
+  const normaliser = logits[0] - logSoftmax(logits)[0];
+  return relativeError([top.map(({ logprob }) => logprob + normaliser)], [top.map(({ token }) => logits[token])]);
+}
+
+describe.each(Object.keys(cases))("%s", (family) => {
+  const one = cases[family];
+
+  test.each(["", "mlx"])("ids, logits and a score match transformers, from files (kernels: %j)", async (kernels) => {
+    const model = await open(tiny(family), { device: "cpu", kernels });
+    const messages = await messagesOf(one.messages);
+    expect([...(await model.tokenize(messages))]).toEqual(one.ids);
+    expect(await errorOf(model, one)).toBeLessThan(FLOAT16_CACHE);
+    const [{ logprob, tokens }] = await model.score(messages, [one.continuation]);
+    // Each token's logit may err by that share of a typical logit.
+    const typical = Math.hypot(...one.logits) / Math.sqrt(one.logits.length);
+    expect(Math.abs(logprob - one.logprob)).toBeLessThan(FLOAT16_CACHE * typical * tokens);
+  });
+});
+
+test.each(["idefics3", "qwen3_vl", "gemma3", "gemma4"])(
+  "%s, as mlx-vlm converts it to 8 bits, is near",
+  async (family) => {
+    const folder = tiny(family);
+    cpSync(join(ROOT, "test/fixtures/media", `${family}-mlx`), folder, { recursive: true });
+    expect(await errorOf(await open(folder, { device: "cpu" }), cases[family])).toBeLessThan(INT8_INPUTS);
+  },
+);
