@@ -14,4 +14,4 @@ export const MAX_FRAMES = 1_024;
 /** Of one sound. Gemma 4 is made for no more. */
 export const MAX_SECONDS = 30;
 /** What a model keeps of decoded media, so that a follow-up need not decode them again. */
-export const CACHE_BYTES = 128e6;
+export const CACHE_BYTES = 256e6;
