@@ -1,5 +1,6 @@
 import { abortable } from "../abort.js";
 import type { FileHead, NativeEstimate } from "../addon.js";
+import { isRecord } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { readHeads } from "../hub/heads.js";
 import { isWhisper, type Source } from "../hub/index.js";
@@ -16,6 +17,8 @@ export interface Estimate {
   downloadBytes: number;
   /** In memory, after any quantization. */
   weightBytes: number;
+  /** Of the encoders of images and sound, which load at their first use. `peakBytes` counts them, and `fits` does not. */
+  encoderBytes: number;
   kvBytesPerToken: number;
   /** How much the process grows to run one sequence of `contextLength`, the tokenizer and this library included. */
   peakBytes: number;
@@ -53,13 +56,15 @@ export async function estimate(source: Source, options?: ModelOptions): Promise<
       signal,
     });
     const { fits, weightBytes, workBytes, cacheBytes, kvBytesPerToken, contextLength, maxContextLength } = native;
-    const tokenizerBytes = BYTES_PER_VOCABULARY_TOKEN * Number(config.vocab_size);
+    const { vocab_size: vocabSize = config.vocab_size ?? 0 } = isRecord(config.text_config) ? config.text_config : {};
+    const tokenizerBytes = BYTES_PER_VOCABULARY_TOKEN * Number(vocabSize);
     return {
       fits,
       downloadBytes: downloadBytes + (drafter?.downloadBytes ?? 0),
       weightBytes,
+      encoderBytes: native.encoderBytes,
       kvBytesPerToken,
-      peakBytes: weightBytes + workBytes + cacheBytes + RUNTIME_BYTES + tokenizerBytes,
+      peakBytes: weightBytes + native.encoderBytes + workBytes + cacheBytes + RUNTIME_BYTES + tokenizerBytes,
       contextLength,
       maxContextLength,
       ...(native.tokensPerSecond && { tokensPerSecond: native.tokensPerSecond }),

@@ -9,6 +9,9 @@ function describe(found: Estimate): string {
     ["Fits", found.fits ? "yes" : "no"],
     ["To download", found.downloadBytes > 0 ? formatBytes(found.downloadBytes) : "nothing"],
     ["Weights", formatBytes(found.weightBytes)],
+    ...(found.encoderBytes
+      ? [["Encoders", `${formatBytes(found.encoderBytes)} more at the first image or sound`]]
+      : []),
     ["Cache", `${formatBytes(found.kvBytesPerToken * 1000)} for 1,000 tokens`],
     ["Peak memory", `${formatBytes(found.peakBytes)} at ${found.contextLength.toLocaleString("en")} tokens`],
     ["Longest context", `${found.maxContextLength.toLocaleString("en")} tokens`],
