@@ -102,7 +102,32 @@ engine::GenerationSpec to_generation(Napi::Object spec) {
           spec.Get("fill").ToBoolean()};
 }
 
-std::shared_ptr<engine::Request> adapted(Napi::Value spec, std::shared_ptr<engine::Request> request) {
+std::array<float, 3> to_colours(Napi::Value value) {
+  const std::vector<float> all = list(value, number<float>);
+  return {all.at(0), all.at(1), all.at(2)};
+}
+
+std::shared_ptr<const media::Item> to_item(Napi::Value value) {
+  const Napi::Object spec = value.ToObject();
+  const std::vector<uint8_t> key = elements<uint8_t>(spec["key"]);
+  media::Item item{text(spec["kind"]) == "picture" ? media::Kind::picture : media::Kind::sound,
+                   number<int>(spec["start"]), number<int>(spec["length"]), Digest().then(key.data(), key.size())};
+  if (item.kind == media::Kind::sound) {
+    item.samples = elements<float>(spec["samples"]);
+  } else {
+    item.pixels = elements<uint8_t>(spec["pixels"]);
+    item.frames = number<int>(spec["frames"]);
+    item.height = number<int>(spec["height"]);
+    item.width = number<int>(spec["width"]);
+    item.mean = to_colours(spec["mean"]);
+    item.deviation = to_colours(spec["std"]);
+  }
+  return std::make_shared<media::Item>(std::move(item));
+}
+
+// With what any kind of request may have.
+std::shared_ptr<engine::Request> completed(Napi::Value spec, std::shared_ptr<engine::Request> request) {
+  request->media = optional_list(spec.ToObject().Get("media"), to_item);
   request->adapter = optional(spec.ToObject().Get("adapter"), unwrap<weights::Adapter>).value_or(nullptr);
   return request;
 }
@@ -143,22 +168,23 @@ decode::BeamOptions to_beams(Napi::Object spec) {
 void define_decoding(Napi::Object exports) {
   define(exports, "generate", [](Info info) {
     submit<engine::Runner>(info[2],
-                           adapted(info[3], to_reply(info[3].ToObject(), reporter(info, from_progress, from_end))));
+                           completed(info[3], to_reply(info[3].ToObject(), reporter(info, from_progress, from_end))));
   });
 
   define(exports, "searchBeams", [](Info info) {
     const Napi::Object spec = info[3].ToObject();
     submit<engine::Runner>(
-        info[2], adapted(spec, std::make_shared<engine::BeamGeneration>(to_generation(spec), to_beams(spec),
-                                                                        reporter(info, from_progress, from_beams))));
+        info[2], completed(spec, std::make_shared<engine::BeamGeneration>(to_generation(spec), to_beams(spec),
+                                                                          reporter(info, from_progress, from_beams))));
   });
 
   define(exports, "score", [](Info info) {
     const Napi::Object spec = info[3].ToObject();
     engine::ScoringSpec scoring{elements<uint32_t>(spec["prompt"]), list(spec["continuations"], elements<uint32_t>),
                                 list(spec["turnEnds"], number<uint32_t>)};
-    submit<engine::Runner>(info[2], std::make_shared<engine::Scoring>(
-                                        std::move(scoring), reporter(info, to_undefined, to_typed_array<double>)));
+    submit<engine::Runner>(
+        info[2], completed(spec, std::make_shared<engine::Scoring>(
+                                     std::move(scoring), reporter(info, to_undefined, to_typed_array<double>))));
   });
 }
 

@@ -30,6 +30,8 @@ Napi::Value from_model(Napi::Env env, const engine::LoadedModel& model) {
   object["vocabSize"] = model.vocab_size;
   object["weightBytes"] = double(model.weight_bytes);
   object["canvas"] = model.canvas;
+  object["media"] =
+      to_array(env, model.media, [](media::Kind kind) { return kind == media::Kind::picture ? "picture" : "sound"; });
   return object;
 }
 
@@ -44,6 +46,7 @@ Napi::Value from_estimate(Napi::Env env, const engine::Estimate& estimate) {
   auto object = Napi::Object::New(env);
   object["fits"] = estimate.fits;
   object["weightBytes"] = double(estimate.weight_bytes);
+  object["encoderBytes"] = double(estimate.encoder_bytes);
   object["workBytes"] = double(estimate.work_bytes);
   object["cacheBytes"] = double(estimate.cache_bytes);
   object["contextLength"] = estimate.context_length;
@@ -129,6 +132,7 @@ void define_models(Napi::Object exports) {
     object["activeRequests"] = double(stats.active_requests);
     object["memoryBytes"] = double(stats.memory_bytes);
     object["prefixCacheBytes"] = double(stats.prefix_bytes);
+    object["encodedMedia"] = double(stats.encoded_media);
     if (const auto& experts = runner->setup().experts) object["experts"] = from_experts(info.Env(), *experts);
     return object;
   });

@@ -78,6 +78,8 @@ export interface NativeEstimate {
   /** Whether the weights, `workBytes` and `cacheBytes` are within `limitBytes`. */
   fits: boolean;
   weightBytes: number;
+  /** Of the encoders of pictures and sound. They load on first use, so neither `weightBytes` nor `fits` counts them. */
+  encoderBytes: number;
   /** For the activations of one step. */
   workBytes: number;
   /** For one sequence of `contextLength`: that which was asked for, or else that which loading would pick. */

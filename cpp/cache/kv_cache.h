@@ -30,9 +30,10 @@ class KvCache {
   ops::KvStore& store() { return store_; }
   const std::shared_ptr<const ops::KvPlan>& plan() const { return store_.plan(); }
 
-  // The bytes that room for `count` more tokens takes, and the taking of them. A ring takes only what a step needs.
-  size_t needs(int count) const { return store_.needs(write_of(count)); }
-  void reserve(int count) { store_.reserve(write_of(count)); }
+  // The bytes that room for `count` more tokens takes, and the taking of them. A ring takes only what a step needs:
+  // one of the usual size at most, unless `step` is longer.
+  size_t needs(int count, int step = 0) const { return store_.needs(write_of(count, step)); }
+  void reserve(int count, int step = 0) { store_.reserve(write_of(count, step)); }
 
   // Counts the next `count` tokens as cached, and says where a step is to write them. Changes nothing if it throws.
   ops::Segment extend(int count) {
@@ -84,12 +85,21 @@ class KvCache {
   }
 
  private:
-  ops::KvStore::Write write_of(int count) const {
-    return {length_, length_ + std::min(count, plan()->backend.max_step_tokens()), length_ + count};
+  ops::KvStore::Write write_of(int count, int step) const {
+    return {length_, length_ + std::min(count, std::max(step, plan()->backend.max_step_tokens())), length_ + count};
   }
 
   ops::KvStore store_;
   int length_ = 0;
+};
+
+// Some tokens that only stand in for a picture or a sound.
+struct Mark {
+  int start, length;
+  Digest content;
+
+  int end() const { return start + length; }
+  bool operator==(const Mark&) const = default;
 };
 
 // Tokens, and a cache of the first of them. Whatever the cache lacks or loses can be computed again.
@@ -98,13 +108,17 @@ struct Sequence {
   std::optional<KvCache> cache;
   // Of the adapter under which it runs, or zero.
   Digest adapter = {};
+  // In order. They may go on past the tokens.
+  std::vector<Mark> marks = {};
 
   // A step that is running may have cached a token that the host has yet to see.
   int held() const { return cache ? std::min(cache->length(), int(tokens.size())) : 0; }
 
   Sequence fork(int length) const {
-    return {
-        {tokens.begin(), tokens.begin() + length}, cache ? std::optional(cache->fork(length)) : std::nullopt, adapter};
+    return {{tokens.begin(), tokens.begin() + length},
+            cache ? std::optional(cache->fork(length)) : std::nullopt,
+            adapter,
+            marks};
   }
 };
 

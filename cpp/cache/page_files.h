@@ -8,7 +8,7 @@
 
 namespace mi::cache {
 
-// A page is named by the model and by every token up to its end.
+// A page is named by the model and by every token, picture and sound up to its end.
 struct PageKey {
   Digest name;
   std::vector<uint32_t> tokens;

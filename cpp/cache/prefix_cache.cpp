@@ -8,7 +8,7 @@ constexpr size_t kMaxEntries = 1024;
 
 bool covers(const Sequence& a, const Sequence& b) {
   return a.adapter == b.adapter && a.held() >= b.held() && a.cache->floor() <= b.cache->floor() &&
-         common_length(a.tokens, b.tokens) == b.held();
+         common_length(a, b) == b.held();
 }
 
 size_t bytes_of(const KvCache& cache) {
@@ -22,6 +22,13 @@ size_t bytes_of(const KvCache& cache) {
 
 int common_length(std::span<const uint32_t> a, std::span<const uint32_t> b) {
   return int(std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin());
+}
+
+int common_length(const Sequence& a, const Sequence& b) {
+  int common = common_length(a.tokens, b.tokens);
+  const auto [own, other] = std::ranges::mismatch(a.marks, b.marks);
+  if (own != a.marks.end()) common = std::min(common, own->start);
+  return other != b.marks.end() ? std::min(common, other->start) : common;
 }
 
 void PrefixCache::count(const Sequence& entry, int change) {

@@ -8,6 +8,8 @@
 namespace mi::cache {
 
 int common_length(std::span<const uint32_t> a, std::span<const uint32_t> b);
+// Tokens that stand in for different content differ.
+int common_length(const Sequence& a, const Sequence& b);
 
 // Sequences that are kept for their beginnings, under a cap in bytes. Memory that they share counts once.
 class PrefixCache {

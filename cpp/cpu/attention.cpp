@@ -65,14 +65,18 @@ class AttentionRun {
 
  private:
   int threads_for(size_t rows) const { return rows < kMinParallelRows ? 1 : threads_; }
+  int own_position(const Tile& tile, int row) const {
+    return tile.sequence->position + (in_.keys || in_.causal ? (tile.first_row + row) / group_ : -1);
+  }
   // The last that the row sees.
   int position_of(const Tile& tile, int row) const {
-    if (tile.sequence->both_ways) return tile.sequence->position + tile.sequence->count - 1;
-    return tile.sequence->position + (in_.keys || in_.causal ? (tile.first_row + row) / group_ : -1);
+    const Sequence& sequence = *tile.sequence;
+    if (sequence.both_ways) return sequence.position + sequence.count - 1;
+    return sequence.horizons.empty() ? own_position(tile, row) : sequence.horizons[(tile.first_row + row) / group_];
   }
   int query_head_of(const Tile& tile, int row) const { return tile.head * group_ + (tile.first_row + row) % group_; }
   int oldest_of(const Tile& tile, int row) const {
-    return in_.shape.oldest_seen(tile.sequence->both_ways ? tile.sequence->position : position_of(tile, row));
+    return in_.shape.oldest_seen(tile.sequence->both_ways ? tile.sequence->position : own_position(tile, row));
   }
   int first_page_of(const Tile& tile) const { return oldest_of(tile, 0) / kPage; }
   int pages_of(const Tile& tile) const { return position_of(tile, tile.rows - 1) / kPage + 1; }
@@ -152,8 +156,12 @@ class AttentionRun {
 
   // Rows are in order of position, so those that reach a page are the last ones.
   int first_row_in(const Tile& tile, int page) const {
-    if (tile.sequence->both_ways) return 0;
-    return std::max(0, (page * kPage - tile.sequence->position) * group_ - tile.first_row);
+    const Sequence& sequence = *tile.sequence;
+    if (sequence.both_ways) return 0;
+    const int token = sequence.horizons.empty()
+                          ? page * kPage - sequence.position
+                          : int(std::ranges::lower_bound(sequence.horizons, page * kPage) - sequence.horizons.begin());
+    return std::max(0, token * group_ - tile.first_row);
   }
 
   void attend(const Tile& tile, int page, const uint8_t* next, float* partials) const {

@@ -18,6 +18,8 @@ struct Sequence {
   // Its mask hides other branches of a tree. If the tree lies in one page, a token's result then has the same bits as
   // if they were not there.
   bool branches = false;
+  // As in ops::Segment. They never fall.
+  std::vector<int> horizons = {};
 };
 
 // Of the first `2 * pairs` values of a head.

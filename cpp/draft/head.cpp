@@ -44,7 +44,7 @@ class HeadDrafter : public Drafter {
   Deepen begin(std::vector<Subject> subjects, bool) override {
     std::vector<Tip> tips;
     for (const Subject& subject : subjects) {
-      auto& [tokens, cache, adapter] = *subject.sequence;
+      auto& [tokens, cache, adapter, marks] = *subject.sequence;
       const int length = int(tokens.size()) - 1, count = length + room() - cache->length();
       // One that writes nothing looks out from the last token that ran, whose window must still be there.
       if (room() ? cache->needs(count) > cache->plan()->budget->available() : cache->floor() >= length) return {};

@@ -10,9 +10,15 @@ namespace {
 struct Plan {
   Plan(const ops::Backend& backend, const Json& config, const WeightsSpec& spec)
       : build(models::find_family(config["model_type"].string())),
-        loader(backend, require_floats(config, spec.folder), weights::open_shards(spec.folder), spec.quantize) {
+        loader(backend, require_floats(config, spec.folder), all_tensors(spec.folder), spec.quantize) {
     build({config, loader});
     loader.refuse_unused();
+  }
+
+  static weights::StoredTensors all_tensors(const Folder& folder) {
+    weights::StoredTensors tensors = weights::open_shards(folder);
+    tensors.merge(weights::open_sidecar(folder));
+    return tensors;
   }
 
   static const Json& require_floats(const Json& config, const Folder& folder) {

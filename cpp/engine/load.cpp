@@ -19,6 +19,15 @@ ops::Backend for_spec(ops::Backend backend, const LoadSpec& spec) {
   return backend;
 }
 
+size_t bytes_of(const media::Source& source) {
+  try {
+    return source.build().loader->weight_bytes();
+  } catch (const Error&) {
+    // It will never load, but the model still reads text.
+    return 0;
+  }
+}
+
 class ModelPlan {
   // Before the loader, so that a family that is not supported is reported before any fault in its weights.
   const models::Builder build_;
@@ -31,6 +40,7 @@ class ModelPlan {
         streaming_(spec.experts.cache_bytes ? std::make_unique<weights::Streaming>(loader, spec.experts) : nullptr),
         model_type_(config["model_type"].string()),
         model_(build_({config, loader, spec.context_length})),
+        encoders_(media::Source::find(spec.folder, config, loader, model_->decoder()->hidden, spec.quantize.bits)),
         drafter_(spec.draft, {spec.folder, config, loader, spec.quantize, spec.context_length, spec.cache}, model_),
         shape_(model_->shape()),
         cache_(cache::plan_cache(loader.backend(), shape_.cache,
@@ -46,6 +56,7 @@ class ModelPlan {
 
   Estimate estimate() const {
     Estimate estimate = sizes_;
+    for (const media::Source& source : encoders_) estimate.encoder_bytes += bytes_of(source);
     const ops::Backend& backend = loader.backend();
     if (backend.plain || !holds_all() || backend.free_bytes() < 2 * cpu::kBandwidthProbeBytes) return estimate;
     const double weights =
@@ -95,13 +106,16 @@ class ModelPlan {
                             holds_all(),
                             spec_.draft};
     auto drafter = drafter_.finish(*model_, cache_.budget);
-    return {make_owned<Runner>(std::move(model_), setup, std::move(drafter)),
+    std::vector<media::Kind> kinds;
+    for (const media::Source& source : encoders_) kinds.push_back(source.kind());
+    return {make_owned<Runner>(std::move(model_), setup, std::move(drafter), std::move(encoders_)),
             model_type_,
             backend.device_name(),
             sizes_.context_length,
             shape_.vocab_size,
             sizes_.weight_bytes,
-            shape_.canvas};
+            shape_.canvas,
+            kinds};
   }
 
   weights::Loader loader;
@@ -179,6 +193,7 @@ class ModelPlan {
   std::unique_ptr<weights::Streaming> streaming_;
   std::string model_type_;
   std::unique_ptr<models::LanguageModel> model_;
+  std::vector<media::Source> encoders_;
   draft::DrafterPlan drafter_;
   models::ModelShape shape_;
   ops::KvPlan cache_;

@@ -29,6 +29,7 @@ struct LoadedModel {
   size_t weight_bytes;
   // As in models::ModelShape.
   int canvas;
+  std::vector<media::Kind> media;
 };
 
 struct Estimate {
@@ -37,6 +38,8 @@ struct Estimate {
   size_t weight_bytes, work_bytes, cache_bytes, bytes_per_token, limit_bytes;
   int context_length, max_context_length;
   std::optional<double> tokens_per_second = {};
+  // Of the encoders of pictures and sound, which load on first use and so do not count towards `fits`.
+  size_t encoder_bytes = 0;
 };
 
 using LoadListener = Listener<LoadProgress, LoadedModel>;

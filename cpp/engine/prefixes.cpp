@@ -50,7 +50,7 @@ bool Prefixes::takes_from_memory(Row& row, const std::vector<Other>& others) {
   const auto consider = [&](const cache::Sequence& other, bool computing) {
     if (&other == &own || !other.cache || other.cache->plan() != plan_ || other.adapter != own.adapter) return;
     sequences.push_back(&other);
-    const int common = cache::common_length(wanted, other.tokens);
+    const int common = std::min(int(wanted.size()), cache::common_length(own, other));
     holders.push_back({common, other.cache->reach(common), other.held(), computing});
   };
   for (const cache::Sequence& entry : memory_.entries()) consider(entry, false);
@@ -64,6 +64,8 @@ bool Prefixes::takes_from_memory(Row& row, const std::vector<Other>& others) {
   }
   if (plan_->rewinds_freely() || !row.request->is_kept()) return true;
   row.snapshots = plan_snapshots(wanted, row.request->turn_ends(), reuse);
+  // Another question about the same pictures starts there.
+  if (!own.marks.empty()) row.snapshots.push_back(own.marks.back().end());
   // On disk, a state can only follow a whole page.
   for (size_t i = files_ && plan_->is_recurrent() ? row.snapshots.size() : 0; i-- > 0;)
     row.snapshots.push_back(row.snapshots[i] / kPage * kPage);
@@ -75,7 +77,11 @@ cache::PageKey Prefixes::key_of(Row& row, int page) const {
   const uint32_t* tokens = row.request->sequence()->tokens.data();
   const Digest origin = fingerprint_.then(row.request->sequence()->adapter);
   for (size_t i = row.page_names.size(); i <= size_t(page); ++i) {
-    row.page_names.push_back((i ? row.page_names.back() : origin).then(tokens + i * kPage, kPage * sizeof *tokens));
+    Digest name = (i ? row.page_names.back() : origin).then(tokens + i * kPage, kPage * sizeof *tokens);
+    for (const auto& [start, length, content] : row.request->sequence()->marks) {
+      if (size_t(start / kPage) == i) name = name.then(join(start, ' ', length)).then(content);
+    }
+    row.page_names.push_back(name);
   }
   return {row.page_names[page], {tokens + page * kPage, tokens + (page + 1) * kPage}};
 }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "cache/kv_cache.h"
 #include "draft/draft.h"
+#include "media/item.h"
 #include "models/model.h"
 
 namespace mi::engine {
@@ -90,6 +91,8 @@ class Request {
 
   // Null for the model as it is.
   std::shared_ptr<const weights::Adapter> adapter;
+  // In its prompt, in order. It must then have a `sequence`.
+  std::vector<std::shared_ptr<const media::Item>> media;
   // Called just before the end is reported.
   std::function<void()> on_end;
 

@@ -4,7 +4,7 @@
 
 #include "base/digest.h"
 #include "draft/acceptance.h"
-#include "engine/request.h"
+#include "engine/media_prompt.h"
 
 namespace mi::engine {
 
@@ -46,11 +46,13 @@ struct Row {
   std::vector<Digest> page_names = {};
   int pages_offered = 0;
   std::optional<Drafting> drafting = {};
+  std::optional<MediaPrompt> media = {};
 
   // The most tokens that its next step may take. A recurrent state can be kept only where a step ends.
   int step_limit() const {
     const cache::KvCache& cache = request->cache();
     int limit = std::min(request->ready_tokens(), room);
+    if (media) limit = std::min(limit, media->ready_tokens(cache.length()));
     for (const int length : snapshots) {
       if (cache.plan()->is_recurrent() && length > cache.length()) limit = std::min(limit, length - cache.length());
     }

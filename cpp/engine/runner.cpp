@@ -24,13 +24,15 @@ bool has_ended(Request& request) {
 
 }  // namespace
 
-Runner::Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup, std::unique_ptr<draft::Drafter> drafter)
+Runner::Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup, std::unique_ptr<draft::Drafter> drafter,
+               std::vector<media::Source> encoders)
     : model_(std::move(model)),
       setup_(std::move(setup)),
       setting_{model_.get(), setup_.plan, cache::widen(*setup_.plan), drafter != nullptr,
                drafter && setup_.draft.asked},
       pacer_(model_->backend().assumed_speed()) {
   if (drafter) speculator_.emplace(std::move(drafter), setup_.draft);
+  media_.emplace(std::move(encoders), setup_.plan->budget, setup_.prefixes.shared, setup_.files != nullptr);
   setup_.plan->budget->release = [this](ops::Spare kind) { return release(kind); };
 }
 
@@ -98,6 +100,7 @@ void Runner::dispose() {
     if (const auto adapter = known.lock()) *adapter = {};
   }
   prefixes_.reset();
+  media_.reset();
   speculator_.reset();
   model_.reset();
   set_stepping(false);
@@ -107,12 +110,17 @@ void Runner::dispose() {
 void Runner::publish_stats() {
   active_count_ =
       std::count_if(rows_.begin(), rows_.end(), [](const auto& row) { return row->running && !row->request->ended(); });
-  prefix_bytes_ = prefixes_ ? prefixes_->memory().bytes() : 0;
+  if (!prefixes_) return void(prefix_bytes_ = 0);
+  fit_features();
+  prefix_bytes_ = prefixes_->memory().bytes() + media_->kept_bytes();
+  encoded_count_ = media_->encoded_count();
 }
 
 void Runner::drop_ended() {
   for (const auto& row : rows_) {
-    if (has_ended(*row->request)) prefixes_->leave(*row);
+    if (!has_ended(*row->request)) continue;
+    prefixes_->leave(*row);
+    row->media.reset();
   }
   std::erase_if(rows_, [](const auto& row) { return row->request->ended(); });
   std::erase_if(waiting_, [](const auto& request) { return has_ended(*request); });
@@ -125,6 +133,7 @@ void Runner::admit() {
     try {
       row->request->start(setting_);
       if (row->request->adapter) row->request->sequence()->adapter = row->request->adapter->digest;
+      if (!row->request->media.empty()) row->media.emplace(*media_, *row->request, *model_);
     } catch (...) {
       row->request->fail(Error::current());
       continue;
@@ -132,6 +141,7 @@ void Runner::admit() {
     // Before the caller hears of the end, so that its next call finds the prefix, and its stats are up to date.
     row->request->on_end = [this, own = row.get()] {
       prefixes_->keep(*own);
+      if (own->media) own->media->release();
       publish_stats();
     };
     rows_.push_back(row);
@@ -148,7 +158,7 @@ void Runner::turn() {
     const bool drafts = speculate();
     prepare_rows();
     publish_stats();
-    run_step(drafts);
+    run_step(drafts, encode_slice());
     trim_if_idle();
   } catch (...) {
     recover(Error::current());
@@ -188,22 +198,22 @@ std::vector<Demand> Runner::demands() {
   return demands;
 }
 
-void Runner::run_step(bool drafts) {
+void Runner::run_step(bool drafts, bool encodes) {
   const ops::Backend& backend = model_->backend();
   const std::vector<Demand> demands = this->demands();
-  const std::vector<int> granted =
-      plan_step(demands, {backend.max_step_tokens(), setup_.paced ? pacer_.work() : INFINITY},
-                [&](int tokens) { return backend.chunk_size(tokens); });
+  std::vector<int> granted = plan_step(demands, {backend.max_step_tokens(), setup_.paced ? pacer_.work() : INFINITY},
+                                       [&](int tokens) { return backend.chunk_size(tokens); });
   Step step;
   double work = 0;
   bool prefills = false;
   for (size_t i = 0; i < granted.size(); ++i) {
     if (!granted[i]) continue;
+    if (rows_[i]->media) granted[i] = rows_[i]->media->fit(rows_[i]->request->cache().length(), granted[i]);
     step.add(rows_[i], granted[i]);
     work += granted[i] * demands[i].work;
     prefills |= !demands[i].decoding;
   }
-  set_stepping(!step.empty());
+  set_stepping(!step.empty() || encodes);
   const int sequences = int(step.rows().size()), tokens = std::accumulate(granted.begin(), granted.end(), 0);
   steps_ += sequences > 0;
   const bool runs_ahead = backend.runs_ahead() && !prefills && !drafts;
@@ -250,6 +260,7 @@ void Runner::recover(const Error& error) {
   ops::drain(model_->backend());
   std::exchange(in_flight_, {}).abandon(error);
   for (const auto& row : rows_) {
+    if (row->media) row->media->release();
     if (!row->request->sequence()) {
       // It cannot be computed again, and pages of a plain backend share their arrays.
       if (setup_.plan->backend.plain && row->request->cache().length()) row->request->abandon(error);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <deque>
 
 #include "cache/session_file.h"
@@ -31,12 +32,15 @@ struct RunnerSetup {
 
 struct RunnerStats {
   size_t active_requests, memory_bytes, prefix_bytes;
+  // Items that have been through an encoder.
+  size_t encoded_media;
 };
 
 // A loaded model and its requests. They join and leave between steps. Call it on the engine thread only.
 class Runner : public std::enable_shared_from_this<Runner> {
  public:
-  Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup, std::unique_ptr<draft::Drafter> drafter = {});
+  Runner(std::unique_ptr<models::LanguageModel> model, RunnerSetup setup, std::unique_ptr<draft::Drafter> drafter = {},
+         std::vector<media::Source> encoders = {});
   ~Runner();
 
   void submit(std::shared_ptr<Request> request);
@@ -52,7 +56,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   bool disposed() const { return !model_; }
   // These two may be called from any thread.
   const RunnerSetup& setup() const { return setup_; }
-  RunnerStats stats() const { return {active_count_, setup_.plan->budget->used(), prefix_bytes_}; }
+  RunnerStats stats() const { return {active_count_, setup_.plan->budget->used(), prefix_bytes_, encoded_count_}; }
 
  private:
   void wake();
@@ -62,7 +66,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   // Returns whether any row got a draft.
   bool speculate();
   std::vector<Demand> demands();
-  void run_step(bool drafts);
+  void run_step(bool drafts, bool encodes);
   void trim_if_idle();
   void collect(Step step);
   void recover(const Error& error);
@@ -72,10 +76,16 @@ class Runner : public std::enable_shared_from_this<Runner> {
   // In runner_memory.cpp.
   void prepare_rows();
   void find_prefixes();
-  bool make_room(size_t index, size_t share);
+  bool make_room(size_t index, const std::function<size_t()>& needs, const char* what = nullptr);
   bool reserve(size_t index);
   bool release(ops::Spare kind);
   void set_stepping(bool stepping);
+
+  // In runner_media.cpp.
+  bool reserve_media(size_t index);
+  // Returns whether any row waited for an encoder.
+  bool encode_slice();
+  void fit_features();
 
   std::unique_ptr<models::LanguageModel> model_;
   const RunnerSetup setup_;
@@ -83,6 +93,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   Pacer pacer_;
   std::optional<Speculator> speculator_;
   std::optional<Prefixes> prefixes_;
+  std::optional<MediaStore> media_;
   std::deque<std::shared_ptr<Request>> waiting_;
   // Oldest first.
   std::vector<std::shared_ptr<Row>> rows_;
@@ -90,9 +101,10 @@ class Runner : public std::enable_shared_from_this<Runner> {
   std::vector<std::weak_ptr<weights::Adapter>> adapters_;
   // A decoding step that is queued, and not yet read.
   Step in_flight_;
-  size_t steps_ = 0;
+  size_t steps_ = 0, slices_ = 0;
+  std::chrono::steady_clock::time_point encoders_rest_until_;
   bool turn_posted_ = false, stepping_ = false, wide_turn_ = false;
-  std::atomic<size_t> active_count_ = 0, prefix_bytes_ = 0;
+  std::atomic<size_t> active_count_ = 0, prefix_bytes_ = 0, encoded_count_ = 0;
 };
 
 }  // namespace mi::engine

@@ -21,7 +21,7 @@ void Runner::set_stepping(bool stepping) {
 
 bool Runner::release(ops::Spare kind) {
   if (kind == ops::Spare::prefixes) {
-    if (!prefixes_ || !prefixes_->memory().evict()) return speculator_ && speculator_->release();
+    if (!prefixes_ || !(prefixes_->memory().evict() || media_->evict())) return speculator_ && speculator_->release();
     publish_stats();
     return true;
   }
@@ -58,28 +58,25 @@ void Runner::find_prefixes() {
   }
 }
 
-bool Runner::make_room(size_t index, size_t share) {
+// `what` needs the memory, or the row's cache if it is null.
+bool Runner::make_room(size_t index, const std::function<size_t()>& needs, const char* what) {
   Request& request = *rows_[index]->request;
   ops::Budget& budget = *setup_.plan->budget;
-  const auto needs = [&] {
-    const std::vector<Share> shares = shares_of(request);
-    if (share >= shares.size()) return size_t(0);
-    return shares[share].cache->needs(shares[share].count) + (rows_[index]->running ? 0 : request.scratch_bytes());
-  };
   if (budget.make_room(needs)) return true;
 
   // The host must have seen a row's last token before the row can be computed again.
   collect(std::exchange(in_flight_, {}));
   // A contiguous cache that cannot be copied to grow may still fit if it starts afresh.
   const std::vector<Share> shares = shares_of(request);
-  const bool restarts = index == 0 && setup_.plan->layout == ops::KvLayout::contiguous && request.sequence() &&
+  const bool restarts = !what && index == 0 && setup_.plan->layout == ops::KvLayout::contiguous && request.sequence() &&
                         !shares.empty() && shares[0].cache == &request.cache();
   for (size_t victim = rows_.size(); !budget.make_room(needs);) {
     if (victim-- == index + !restarts) {
       const bool hopeless = index == 0 && (budget.passes_limit(needs()) || stepping_runners == int(stepping_));
       // Pages on their way to or from disk will give their memory back.
       if (hopeless && !prefixes_->uses_disk()) {
-        budget.require(needs, join("A cache of ", request.cache().length() + request.ready_tokens(), " tokens"));
+        budget.require(needs,
+                       what ? what : join("A cache of ", request.cache().length() + request.ready_tokens(), " tokens"));
       }
       return false;
     }
@@ -87,6 +84,7 @@ bool Runner::make_room(size_t index, size_t share) {
     paused.ready &= victim == index;
     paused.running = false;
     paused.fetch = nullptr;
+    if (paused.media) paused.media->release();
     if (paused.request->sequence() || paused.request->ended()) {
       paused.request->forget();
     } else if (paused.request->cache().length()) {
@@ -101,10 +99,17 @@ bool Runner::make_room(size_t index, size_t share) {
 // One cache at a time, since the last of several forks to write has nothing left to copy.
 bool Runner::reserve(size_t index) {
   Request& request = *rows_[index]->request;
+  const int step = rows_[index]->media ? rows_[index]->media->longest_step() : 0;
   for (size_t share = 0; share < shares_of(request).size(); ++share) {
-    if (!make_room(index, share)) return false;
+    const auto needs = [&] {
+      const std::vector<Share> shares = shares_of(request);
+      if (share >= shares.size()) return size_t(0);
+      return shares[share].cache->needs(shares[share].count, step) +
+             (rows_[index]->running ? 0 : request.scratch_bytes());
+    };
+    if (!make_room(index, std::ref(needs))) return false;
     if (const auto shares = shares_of(request); share < shares.size())
-      shares[share].cache->reserve(shares[share].count);
+      shares[share].cache->reserve(shares[share].count, step);
   }
   return true;
 }
@@ -121,7 +126,7 @@ void Runner::prepare_rows() {
       continue;
     }
     try {
-      row.starved = !reserve(i);
+      row.starved = !reserve(i) || !reserve_media(i);
       row.ready = !row.starved && !request.ended();
       starved |= row.starved;
       if (!row.ready) continue;

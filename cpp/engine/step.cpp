@@ -18,8 +18,12 @@ void Step::launch(const models::LanguageModel& model, bool at_once) {
     Request& request = *rows_[i]->request;
     tokens.push_back(request.tokens(counts_[i]));
     wanted_.push_back(request.logits_wanted(counts_[i]));
+    const size_t first_segment = batch.segments.size();
     for (const auto [cache, count] : request.shares(counts_[i])) batch.segments.push_back(cache->extend(count));
     request.describe(batch);
+    // If there are several, they all lie past the prompt.
+    for (size_t own = first_segment; rows_[i]->media && own < batch.segments.size(); ++own)
+      rows_[i]->media->describe(batch.segments[own], int(end), batch.inserts);
     if (request.adapter) batch.adapted.push_back({request.adapter.get(), int(end), counts_[i]});
     end += counts_[i];
     for (uint32_t token = end - wanted_[i]; token < end; ++token) batch.wanted.push_back(token);
@@ -30,7 +34,9 @@ void Step::launch(const models::LanguageModel& model, bool at_once) {
 
   plan_ = rows_[0]->request->cache().plan();
   batch.tokens = mx::concatenate(std::move(tokens), 0);
-  const mx::array embedded = mx::astype(model.embed(*batch.tokens), plan_->backend.dtype);
+  const mx::array embedded =
+      models::splice(mx::astype(model.embed(*batch.tokens), plan_->backend.dtype), batch.inserts,
+                     [](const models::Insert& insert, const mx::array&) { return insert.features[0]; });
   const mx::array hidden = model.forward(embedded, batch);
   result_ = any_logits ? model.logits(hidden) : hidden;
   if (any_logits && batch.observe) batch.observe("logits", *result_);

@@ -39,6 +39,14 @@ class ExpertReader {
     return loader_.stored(path, {count_, outputs}, inputs);
   }
 
+  // Qwen3-VL's are published transposed. Like transformers, we can tell only by the shape.
+  StoredMatrix stack_either_way(const std::string& path, int outputs, int inputs) const {
+    if (outputs == inputs || !loader_.has(path) || !loader_.has_floats(path) ||
+        loader_.shape_of(path) != mx::Shape{count_, inputs, outputs})
+      return stack(path, outputs, inputs);
+    return stack(path, inputs, outputs).transposed(*loader_.backend().host.kernels, inputs);
+  }
+
   // As mlx-lm and GGUF files hold them.
   StoredExperts stacks(const std::string& path) const {
     StoredExperts experts{{stack(path + "gate_proj", inner_, hidden_), stack(path + "up_proj", inner_, hidden_),
@@ -51,14 +59,14 @@ class ExpertReader {
 
   // Each expert's `up` lies below its `gate`. A GGUF file may hold `down` apart.
   StoredExperts fused(const char* both_name, const char* down_name) const {
-    const StoredMatrix both = stack(path_ + both_name, 2 * inner_, hidden_);
+    const StoredMatrix both = stack_either_way(path_ + both_name, 2 * inner_, hidden_);
     const auto half = [&](int first) {
       return both.pick(count_ * inner_, weights::rows_in_runs(first, inner_, 2 * inner_));
     };
     for (const char* other : {"switch_mlp.down_proj", "experts.switch_glu.down_proj"}) {
       if (loader_.has_matrix(path_ + other)) down_name = other;
     }
-    return {{half(0), half(inner_), stack(path_ + down_name, hidden_, inner_)}};
+    return {{half(0), half(inner_), stack_either_way(path_ + down_name, hidden_, inner_)}};
   }
 
   // gpt-oss has their rows in turns, and stores floats transposed.

@@ -66,6 +66,13 @@ void divide(std::vector<double>& frequencies, const Json& factors) {
   for (size_t i = 0; i < frequencies.size(); ++i) frequencies[i] /= factors.list(frequencies.size())[i].positive();
 }
 
+// Qwen's pairs take the three axes in turns, until the row and the column have had as many as `section` gives them.
+std::vector<int> interleaved_axes(const Json& section, int pairs) {
+  std::vector<int> axes(pairs);
+  for (int i = 0; i < pairs; ++i) axes[i] = i / 3 < section.list(3)[i % 3].integer(0, kMaxPositions) ? i % 3 : 0;
+  return axes;
+}
+
 }  // namespace
 
 ops::Rope plain_rope(double theta, int head_dim) {
@@ -127,8 +134,10 @@ RopeSetup rope_from(const Json& settings, const Json& config, int head_dim, Rope
     throw Error(Code::unsupported, "config.json asks for the RoPE type \"", type,
                 "\". Supported are default, linear, dynamic, llama3, yarn, longrope and proportional.");
   }
-  setup.rope = std::make_shared<ops::Rope>(std::vector<float>(frequencies.begin(), frequencies.end()), float(gain),
-                                           style.interleaved);
+  ops::Rope rope({frequencies.begin(), frequencies.end()}, float(gain), style.interleaved);
+  if (const Json section = setting("mrope_section"); !section.is_null())
+    rope.axes = interleaved_axes(section, rope.pairs());
+  setup.rope = std::make_shared<ops::Rope>(std::move(rope));
   return setup;
 }
 

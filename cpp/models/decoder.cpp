@@ -5,6 +5,14 @@
 namespace mi::models {
 namespace {
 
+mx::array add_features(const mx::array& x, std::span<const Insert> inserts, size_t level) {
+  const auto has_level = [&](const Insert& insert) { return level < insert.features.size(); };
+  if (std::ranges::none_of(inserts, has_level)) return x;
+  return splice(x, inserts, [&](const Insert& insert, const mx::array& rows) {
+    return has_level(insert) ? rows + insert.features[level] : rows;
+  });
+}
+
 class DecoderModel : public LanguageModel {
  public:
   explicit DecoderModel(Decoder decoder) : decoder_(std::move(decoder)) {
@@ -25,7 +33,7 @@ class DecoderModel : public LanguageModel {
     if (decoder_.condition) x = decoder_.condition(pass, batch, x);
     const std::vector<int> tapped = batch.taps ? batch.taps->layers : std::vector<int>();
     const bool needs_all = !tapped.empty() && size_t(tapped.back()) >= last_writer_;
-    if (decoder_.make_extra) pass.extra = decoder_.make_extra(pass, *batch.tokens, x);
+    if (decoder_.make_extra) pass.extra = decoder_.make_extra(pass, batch, x);
     for (size_t i = 0; i < decoder_.stack.size(); ++i) {
       const layers::Layer& layer = decoder_.stack[i];
       mx::array mixed = layer.mixer.mix(pass, x);
@@ -36,6 +44,7 @@ class DecoderModel : public LanguageModel {
         pass.narrow(batch.wanted);
       }
       x = layer.finish(pass, x, mixed);
+      if (i < last_writer_ || needs_all) x = add_features(x, batch.inserts, i + 1);
       backend().end_layer(x);
       if (batch.observe) batch.observe(join("layer ", i), x);
       if (std::ranges::binary_search(tapped, int(i))) batch.taps->outputs.push_back(x);

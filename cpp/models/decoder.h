@@ -47,7 +47,7 @@ class Decoder {
   // Changes the embeddings before the first layer.
   std::function<mx::array(const layers::Pass&, const Batch&, const mx::array& x)> condition;
   // Makes a pass's `extra` from the tokens and their embeddings.
-  std::function<mx::array(const layers::Pass&, const mx::array& tokens, const mx::array& x)> make_extra;
+  std::function<mx::array(const layers::Pass&, const Batch&, const mx::array& x)> make_extra;
 };
 
 // For each layer, whether "layer_types" gives it the type `special`, and not "full_attention". Without that key,

@@ -72,8 +72,14 @@ void load_layer_inputs(Decoder& decoder, const Json& config, int width) {
   // The projection is to be divided by the square root of the hidden size, which only its norm's epsilon would notice.
   const ops::Norm norm =
       decoder.loader.rms_norm("model.per_layer_projection_norm", width, decoder.style.eps * float(decoder.hidden));
+  const uint32_t padding = config["pad_token_id"].count_or(0, rows - 1);
   decoder.shape.values_per_token += size_t(3) * total;
-  decoder.make_extra = [=](const Pass& pass, const mx::array& tokens, const mx::array& x) {
+  decoder.make_extra = [=](const Pass& pass, const Batch& batch, const mx::array& x) {
+    // Pictures and sound get the row of the padding.
+    const auto pad = [&](const Insert&, const mx::array& ids) { return mx::full(ids.shape(), padding, mx::uint32); };
+    const mx::array tokens = batch.inserts.empty()
+                                 ? *batch.tokens
+                                 : mx::flatten(splice(mx::expand_dims(*batch.tokens, 1), batch.inserts, pad));
     const mx::array own = ops::times(ops::embed(pass.backend, table, tokens), std::sqrt(float(width)));
     const mx::array projected = pass.normalise(mx::reshape(pass.project(x, {}, {projection})[0], {-1, width}), norm);
     return ops::times(mx::reshape(projected, own.shape()) + own, std::sqrt(0.5f));

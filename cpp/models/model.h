@@ -28,6 +28,17 @@ struct Taps {
   std::vector<mx::array> outputs = {};
 };
 
+// Some consecutive tokens of a batch that stand in for a picture or a sound.
+struct Insert {
+  int first;
+  // Each [tokens, hidden]: their embeddings, and then what is added to the outputs of the first layers.
+  std::vector<mx::array> features;
+};
+
+// `x` has a row for each token of a batch. Those of each insert become what `change` makes of them.
+mx::array splice(const mx::array& x, std::span<const Insert> inserts,
+                 const std::function<mx::array(const Insert&, const mx::array& rows)>& change);
+
 // The new tokens of several sequences, packed without padding.
 struct Batch {
   std::vector<ops::Segment> segments;
@@ -43,6 +54,8 @@ struct Batch {
   Taps* taps = nullptr;
   // For a canvas, which is the one segment: the mean embedding under the last step's prediction, as [tokens, hidden].
   std::optional<mx::array> expected = std::nullopt;
+  // In order. None of their tokens needs logits. The caller puts in their embeddings.
+  std::vector<Insert> inserts = {};
 };
 
 struct ModelShape {

@@ -12,7 +12,8 @@ namespace {
 using namespace layers;
 
 constexpr const char* kDefaults =
-    R"({"head_dim": 256, "partial_rotary_factor": 0.25, "max_position_embeddings": 32768})";
+    R"({
+  "head_dim": 256, "partial_rotary_factor": 0.25, "max_position_embeddings": 32768, "mrope_section": [11, 11, 10]})";
 
 cpu::DeltaShape delta_shape(const Json& config) {
   const cpu::DeltaShape shape{config["linear_num_key_heads"].size(kMaxHeads),

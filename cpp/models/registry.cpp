@@ -27,6 +27,27 @@ Builder text_of(Builder build, bool tied) {
   };
 }
 
+// Qwen3-VL's is Qwen3, but for its defaults and the axes of its RoPE.
+Builder qwen3_vl(const char* model_type) {
+  return [model_type](Order order) {
+    order.config = order.config.with(
+        R"({"rope_theta": 5e5, "mrope_section": [24, 20, 20], "max_position_embeddings": 128000, "norm_topk_prob": true})");
+    return build_dense(dense_family(model_type), order);
+  };
+}
+
+// Idefics3 and SmolVLM name theirs, and leave out whatever is transformers' default.
+std::unique_ptr<LanguageModel> build_idefics3(Order order) {
+  const std::string type = order.config["model_type"].string_or("llama");
+  if (type != "llama") {
+    throw Error(Code::unsupported, "config.json has a text_config of the type \"", type,
+                "\". Only llama is supported within idefics3 and smolvlm.");
+  }
+  order.config = order.config.with(
+      R"({"hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32, "num_attention_heads": 32})");
+  return build_dense(dense_family(type), order);
+}
+
 Table<Builder> language_models() {
   Table<Builder> table;
   for (const DenseFamily& family : dense_families())
@@ -40,6 +61,10 @@ Table<Builder> language_models() {
                                 {"qwen3_5_text", build_qwen3_5},
                                 {"qwen3_5_moe", text_of(build_qwen3_5, false)},
                                 {"qwen3_5_moe_text", build_qwen3_5},
+                                {"qwen3_vl", text_of(qwen3_vl("qwen3"), false)},
+                                {"qwen3_vl_moe", text_of(qwen3_vl("qwen3_moe"), false)},
+                                {"idefics3", text_of(build_idefics3, false)},
+                                {"smolvlm", text_of(build_idefics3, false)},
                                 {"deepseek_v3", build_deepseek_v3},
                                 {"glm_moe_dsa", build_glm_moe_dsa},
                                 {"lfm2", build_lfm2},

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "cpu/clamp.h"
 #include "cpu/pool.h"
 #include "ops/gpu_ops.h"
 #include "ops/inputs.h"
@@ -67,6 +68,17 @@ mx::array activate(const Backend& backend, Activation activation, const mx::arra
                         const float* by = second.in(buffers);
                         context.kernels->activate(activation, buffers.in(0) + at, by ? by + at : nullptr,
                                                   int(std::min(kShare, size - at)), buffers.out() + at);
+                      });
+                    })[0];
+}
+
+mx::array clamp(const Backend& backend, const mx::array& x, float low, float high) {
+  if (backend.plain) return mx::clip(x, mx::array(low, x.dtype()), mx::array(high, x.dtype()));
+  return run_on_cpu("Clamp", {x}, {x.shape()}, mx::float32,
+                    [threads = backend.host.threads, low, high, size = x.size()](const Buffers& buffers) {
+                      cpu::parallel_for(threads, int(ceil_div(size, kShare)), [&](int job) {
+                        const size_t at = job * kShare;
+                        cpu::clamp(buffers.in(0) + at, std::min(kShare, size - at), low, high, buffers.out() + at);
                       });
                     })[0];
 }

@@ -5,6 +5,22 @@
 #include "ops/plain_attention.h"
 
 namespace mi::ops {
+namespace {
+
+// Our GPU kernels rotate a token by its place in the cache. If that is not its position, they get the heads ready made.
+std::optional<mx::array> attend_with_shaders(const Backend& backend, const Placement& placement, int layer,
+                                             std::vector<mx::array> heads, const Pattern& pattern) {
+  const auto is_moved = [](const Segment& segment) { return segment.shift || !segment.points.empty(); };
+  if (std::ranges::none_of(placement.segments, is_moved)) return gpu_attend(backend, placement, layer, heads, pattern);
+  const auto& norms = pattern.norms;
+  const std::array gains{norms ? &norms->queries : nullptr, norms ? &norms->keys : nullptr,
+                         norms && norms->values ? &*norms->values : nullptr};
+  for (size_t i = 0; i < heads.size(); ++i)
+    heads[i] = merge_heads(prepare_heads(placement, heads[i], gains[i], i < 2 ? pattern.rope : nullptr));
+  return gpu_attend(backend, placement, layer, heads, {pattern.scale, nullptr, {}, pattern.cap, pattern.sinks});
+}
+
+}  // namespace
 
 mx::array rows_of(const mx::array& x, int first, int count) {
   return mx::slice(x, {first, 0}, {first + count, x.shape(1)});
@@ -30,19 +46,22 @@ BatchAttention::BatchAttention(const Backend& backend, std::vector<Segment> segm
   }
   plan_ = std::make_shared<Plan>();
   int first = 0;
-  for (const auto& [store, position, count, mask, depths, both_ways] : segments_) {
+  for (const Segment& segment : segments_) {
+    const KvStore* store = segment.store;
     plan_->sequences.resize(store->runs().size());
     for (size_t group = 0; group < store->runs().size(); ++group) {
       const KvStore::Run& run = store->runs()[group];
-      const cpu::Sequence sequence{first, count, position, {}, both_ways, mask && !depths.empty()};
-      auto& pages = plan_->sequences[group].emplace_back(sequence).pages;
+      cpu::Sequence sequence{first, segment.count, segment.position, {}, segment.both_ways};
+      sequence.branches = segment.mask && !segment.depths.empty();
+      if (segment.looks_ahead(store->plan()->groups[group])) sequence.horizons = segment.horizons;
+      auto& pages = plan_->sequences[group].emplace_back(std::move(sequence)).pages;
       pages.resize(run.first / cpu::kPage);
-      run.each(run.first, position + count, [&](const Slab& slab, int, int, int length) {
+      run.each(run.first, segment.end(), [&](const Slab& slab, int, int, int length) {
         for (int at = 0; at < length; at += cpu::kPage) pages.push_back(slab.page(at));
         plan_->held.push_back(slab.block());
       });
     }
-    first += count;
+    first += segment.count;
   }
 }
 
@@ -52,7 +71,10 @@ cpu::Attention BatchAttention::describe(int layer, const Rope* rope) const {
   cpu::Attention attention{cache.groups[slot.group], slot.layer, 0, plan_->sequences[slot.group]};
   if (!rope) return attention;
   std::vector<float>& rotations = plan_->rotations[rope];
-  if (rotations.empty()) {
+  if (rotations.empty() && has_points(segments_)) {
+    const mx::array all = rope->rotations_at(points_of(segments_));
+    rotations.assign(all.data<float>(), all.data<float>() + all.size());
+  } else if (rotations.empty()) {
     for (const Segment& segment : segments_) {
       for (int i = 0; i < segment.count; ++i)
         rope->append_rotations(segment.depth_of(i), segment.depth_of(i) + 1, rotations);
@@ -105,8 +127,8 @@ mx::array BatchAttention::operator()(int layer, const mx::array& queries, const 
     for (const Placement& placement : placements_[slot.group]) {
       std::vector heads{rows_of(q, placement.first_token, placement.tokens)};
       for (const mx::array& x : kv) heads.push_back(rows_of(x, placement.first_token, placement.tokens));
-      const auto ours =
-          backend_.shaders && usual ? gpu_attend(backend_, placement, slot.layer, heads, pattern) : std::nullopt;
+      const auto ours = backend_.shaders && usual ? attend_with_shaders(backend_, placement, slot.layer, heads, pattern)
+                                                  : std::nullopt;
       parts.push_back(ours ? *ours : attend_plainly(backend_, placement, slot.layer, heads, pattern, selection));
     }
     return mx::concatenate(std::move(parts), 0);

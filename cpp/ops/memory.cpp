@@ -2,13 +2,28 @@
 
 #include "base/error.h"
 #include "cpu/attention.h"
-#include "ops/primitive.h"
+#include "ops/inputs.h"
 
 namespace mi::ops {
+namespace {
+
+mx::array shaped(const mx::array& x, int dim, const Norm* norm, const std::optional<mx::array>& rotations) {
+  const mx::array heads = split_heads(x, dim, norm);
+  return rotations ? rotate_by(heads, *rotations) : heads;
+}
+
+int pairs_of(const std::optional<mx::array>& rotations) { return rotations ? rotations->shape(1) / 2 : 0; }
+
+}  // namespace
 
 size_t Memory::bytes_of(const Backend& backend, KvShape shape, int length) {
   if (!backend.plain) return shape.bytes() * ceil_div(length, cpu::kPage);
   return size_t(2) * shape.layers * shape.heads * shape.dim * length * mx::size_of(backend.dtype);
+}
+
+Memory::Memory(const Backend& backend, KvShape shape, int length)
+    : backend_(backend), shape_(shape), length_(length), written_(shape.layers) {
+  if (!backend.plain) block_ = std::make_shared<Block>(bytes_of(backend, shape, length));
 }
 
 Memory::Memory(const Backend& backend, Budget& budget, KvShape shape, int length)
@@ -25,16 +40,30 @@ std::vector<uint8_t*> Memory::pages() const {
   return pages;
 }
 
-std::vector<mx::array> Memory::write(int layer, const mx::array& k, const mx::array& v) {
+std::vector<mx::array> Memory::write(int layer, const mx::array& k, const mx::array& v, int first,
+                                     const Shaping& shaping) {
+  const auto& [norms, rotations] = shaping;
+  const Norm *key_norm = norms ? &norms->keys : nullptr,
+             *value_norm = norms && norms->values ? &*norms->values : nullptr;
   if (backend_.plain) {
-    return written_[layer] = {mx::contiguous(split_heads(k, shape_.dim)), mx::contiguous(split_heads(v, shape_.dim))};
+    std::vector parts{shaped(k, shape_.dim, key_norm, rotations), split_heads(v, shape_.dim, value_norm)};
+    for (size_t i = 0; i < parts.size(); ++i)
+      parts[i] = mx::contiguous(first ? mx::concatenate({written_[layer][i], parts[i]}, 2) : parts[i]);
+    return written_[layer] = parts;
   }
+  Inputs inputs{{k, v}};
+  const auto keys = inputs.add(key_norm), values = inputs.add(value_norm);
+  const auto angles = inputs.add(rotations);
   return written_[layer] = run_on_cpu(
-             "WriteMemory", {k, v}, {{1}}, mx::float32,
-             [context = backend_.host, held = block_, sequence = cpu::Sequence{0, length_, 0, pages()}, shape = shape_,
-              layer](const Buffers& buffers) {
-               cpu::run_attention(context,
-                                  {shape, layer, shape.heads, {&sequence, 1}, nullptr, buffers.in(0), buffers.in(1)});
+             "WriteMemory", std::move(inputs.arrays), {{1}}, mx::float32,
+             [=, context = backend_.host, held = block_, sequence = cpu::Sequence{0, k.shape(0), first, pages()},
+              shape = shape_, pairs = pairs_of(rotations)](const Buffers& buffers) {
+               cpu::Attention own{shape, layer, shape.heads, {&sequence, 1}, nullptr, buffers.in(0), buffers.in(1)};
+               own.key_gain = keys.gain.in(buffers);
+               own.value_gain = values.gain.in(buffers);
+               own.eps = keys.eps;
+               own.rotation = {angles.in(buffers), pairs};
+               cpu::run_attention(context, own);
              });
 }
 
@@ -55,33 +84,43 @@ std::vector<float> Memory::keys(int layer, int head) const {
   return keys;
 }
 
-mx::array Memory::attend(std::span<const Reader> readers, int layer, const mx::array& q, float scale) {
+mx::array Memory::attend(std::span<const Reader> readers, int layer, const mx::array& q, float scale,
+                         const Shaping& shaping) {
   const Backend& backend = readers.front().memory->backend_;
   const KvShape shape = readers.front().memory->shape_;
+  const Norm* norm = shaping.norms ? &shaping.norms->queries : nullptr;
   int first = 0;
   if (backend.plain) {
+    const mx::array queries = shaped(q, shape.dim, norm, shaping.rotations);
     std::vector<mx::array> parts;
     for (const auto [memory, count] : readers) {
-      const mx::array own = split_heads(rows_of(q, std::exchange(first, first + count), count), shape.dim);
+      const mx::array own = positions_of(queries, std::exchange(first, first + count), count);
       const auto& stored = memory->written_[layer];
       parts.push_back(merge_heads(mx::fast::scaled_dot_product_attention(own, stored[0], stored[1], scale)));
     }
     return mx::concatenate(std::move(parts), 0);
   }
 
-  std::vector<mx::array> inputs{q};
+  Inputs inputs{{q}};
+  const auto normed = inputs.add(norm);
+  const auto angles = inputs.add(shaping.rotations);
   std::vector<cpu::Sequence> sequences;
   std::vector<std::shared_ptr<Block>> held;
   for (const auto [memory, count] : readers) {
-    inputs.push_back(memory->written_[layer][0]);
+    inputs.add(memory->written_[layer][0]);
     sequences.push_back({std::exchange(first, first + count), count, memory->length_, memory->pages()});
     held.push_back(memory->block_);
   }
-  return run_on_cpu("ReadMemory", std::move(inputs), {q.shape()}, mx::float32,
-                    [context = backend.host, held = std::move(held), sequences = std::move(sequences), shape, layer,
-                     scale](const Buffers& buffers) {
-                      cpu::run_attention(context, {shape, layer, shape.heads, sequences, buffers.in(0), nullptr,
-                                                   nullptr, scale, buffers.out()});
+  return run_on_cpu("ReadMemory", std::move(inputs.arrays), {q.shape()}, mx::float32,
+                    [=, context = backend.host, held = std::move(held), sequences = std::move(sequences),
+                     pairs = pairs_of(shaping.rotations)](const Buffers& buffers) {
+                      cpu::Attention own{shape, layer, shape.heads, sequences, buffers.in(0)};
+                      own.scale = scale;
+                      own.out = buffers.out();
+                      own.query_gain = normed.gain.in(buffers);
+                      own.eps = normed.eps;
+                      own.rotation = {angles.in(buffers), pairs};
+                      cpu::run_attention(context, own);
                     })[0];
 }
 

@@ -17,10 +17,24 @@ mx::array array_of_ints(const std::vector<int>& values) {
 }  // namespace
 
 Segment Segment::last(int kept) const {
-  Segment tail{store, end() - kept, kept, {}, {}, both_ways};
+  Segment tail{store, end() - kept, kept, {}, {}, both_ways, shift, {}, {}, windowed_horizons};
   if (mask) tail.mask = mx::slice(*mask, {count - kept, 0}, mask->shape());
   if (!depths.empty()) tail.depths.assign(depths.end() - kept, depths.end());
+  if (!points.empty()) tail.points.assign(points.end() - kept, points.end());
+  if (!horizons.empty()) tail.horizons.assign(horizons.end() - kept, horizons.end());
   return tail;
+}
+
+bool has_points(std::span<const Segment> segments) {
+  return std::ranges::any_of(segments, [](const Segment& segment) { return !segment.points.empty(); });
+}
+
+std::vector<Point> points_of(std::span<const Segment> segments) {
+  std::vector<Point> points;
+  for (const Segment& segment : segments) {
+    for (int token = 0; token < segment.count; ++token) points.push_back(segment.point_of(token));
+  }
+  return points;
 }
 
 std::vector<Placement> Placement::of(std::span<const Segment> segments, int group) {
@@ -52,6 +66,11 @@ const mx::array& Placement::positions() const {
     for (int token = 0; token < segment.count; ++token) all.push_back(segment.depth_of(token));
   }
   return positions_.emplace(array_of_ints(all));
+}
+
+const mx::array& Placement::rotations(const Rope& rope) const {
+  if (!rotations_.contains(&rope)) rotations_.emplace(&rope, rope.rotations_at(points_of(segments)));
+  return rotations_.at(&rope);
 }
 
 const Places& Placement::seen(int segment) const {

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "ops/kv_store.h"
+#include "ops/rope.h"
 
 namespace mi::ops {
 
@@ -16,13 +17,30 @@ struct Segment {
   std::vector<int> depths = {};
   // Every token sees all of the segment, and what the first sees before it.
   bool both_ways = false;
+  // Added to each depth: a picture on a grid takes fewer positions than it has tokens.
+  int shift = 0;
+  // In place of the depths, if some of the tokens lie on such a grid.
+  std::vector<Point> points = {};
+  // For each token, the last position that it sees, if some see past their own. It excludes a mask.
+  std::vector<int> horizons = {};
+  // They hold only in layers with a window.
+  bool windowed_horizons = false;
 
   int end() const { return position + count; }
-  int depth_of(int token) const { return depths.empty() ? position + token : depths[token]; }
-  bool is_usual() const { return !mask && depths.empty() && !both_ways; }
+  int depth_of(int token) const { return shift + (depths.empty() ? position + token : depths[token]); }
+  Point point_of(int token) const {
+    const int depth = depth_of(token);
+    return points.empty() ? Point{depth, depth, depth} : points[token];
+  }
+  bool looks_ahead(const KvShape& shape) const { return !horizons.empty() && (shape.window || !windowed_horizons); }
+  bool is_usual() const { return !mask && depths.empty() && !both_ways && horizons.empty(); }
   // Its last tokens.
   Segment last(int kept) const;
 };
+
+// Whether any token of theirs lies on a grid, and the points of all.
+bool has_points(std::span<const Segment> segments);
+std::vector<Point> points_of(std::span<const Segment> segments);
 
 // Where some consecutive segments have their positions in one arena. It serves all of a group's layers for one step,
 // and works out each answer once.
@@ -47,6 +65,8 @@ class Placement {
   const Places& fresh() const;
   // Int32 [tokens].
   const mx::array& positions() const;
+  // As Rope::rotations_at, of the new tokens.
+  const mx::array& rotations(const Rope& rope) const;
   // All that a segment's tokens see.
   const Places& seen(int segment) const;
   // The bunch that starts at a segment, if any does.
@@ -68,6 +88,7 @@ class Placement {
   mutable Places fresh_;
   mutable std::map<int, Places> seen_;
   mutable std::map<int, Bunch> bunches_;
+  mutable std::map<const Rope*, mx::array> rotations_;
   mutable std::optional<mx::array> positions_, table_;
 };
 

@@ -45,7 +45,10 @@ mx::array attend_alone(const Backend& backend, const Segment& segment, const KvS
   const int count = segment.count, end = segment.end(), oldest = shape.oldest_seen(segment.position);
   if (segment.both_ways) return cap ? operands.attend_capped(backend, cap, mx::array(true)) : operands.attend("", {});
   if (mask) mask = mx::slice(*mask, {0, oldest}, {count, end});
-  if (cap || (mask ? shape.window > 0 : shape.oldest_seen(end - 1) > oldest)) {
+  if (segment.looks_ahead(shape)) {
+    mask = mx::arange(oldest, end) <= mx::array(segment.horizons.begin(), {count, 1}, mx::int32);
+    if (shape.window) mask = *mask && distances_from(segment, oldest) < shape.window;
+  } else if (cap || (mask ? shape.window > 0 : shape.oldest_seen(end - 1) > oldest)) {
     const mx::array distance = distances_from(segment, oldest);
     const mx::array seen = distance >= 0 && distance < (shape.window ? shape.window : end);
     mask = mask ? *mask && seen : seen;
@@ -75,13 +78,14 @@ mx::array distances_from(const Segment& segment, int oldest) {
 mx::array prepare_heads(const Placement& placement, const mx::array& x, const Norm* norm, const Rope* rope) {
   const mx::array heads = split_heads(x, placement.shape().dim, norm);
   if (!rope) return heads;
+  if (has_points(placement.segments)) return rotate_by(heads, placement.rotations(*rope));
   if (placement.segments.size() > 1 && rope->pairs() >= kLeastBatchedPairs)
     return rope->rotate(heads, placement.positions());
   std::vector<mx::array> parts;
   for (int token = 0; const Segment& segment : placement.segments) {
     const mx::array own = positions_of(heads, token, segment.count);
     parts.push_back(segment.depths.empty()
-                        ? rope->rotate(own, segment.position)
+                        ? rope->rotate(own, segment.depth_of(0))
                         : rope->rotate(own, mx::slice(placement.positions(), {token}, {token + segment.count})));
     token += segment.count;
   }

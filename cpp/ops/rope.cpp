@@ -27,6 +27,19 @@ void Rope::append_rotations(int first, int end, std::vector<float>& rotations) c
   }
 }
 
+mx::array Rope::rotations_at(std::span<const Point> points) const {
+  std::vector<float> rotations(points.size() * 2 * pairs());
+  for (float* cosines = rotations.data(); const Point& point : points) {
+    for (int i = 0; i < pairs(); ++i) {
+      const float angle = float(point[axes.empty() ? 0 : axes[i]]) * frequencies[i];
+      cosines[i] = gain * std::cos(angle);
+      cosines[pairs() + i] = gain * std::sin(angle);
+    }
+    cosines += 2 * pairs();
+  }
+  return mx::array(rotations.begin(), {int(points.size()), 2 * pairs()}, mx::float32);
+}
+
 mx::array Rope::rotate(const mx::array& heads, int position) const {
   return amplify(mx::fast::rope(heads, 2 * pairs(), interleaved, std::nullopt, 1, position, periods));
 }
@@ -42,6 +55,15 @@ mx::array Rope::amplify(const mx::array& rotated) const {
   std::vector<float> gains(2 * pairs(), gain);
   gains.resize(rotated.shape(3), 1);
   return mx::astype(rotated * mx::array(gains.begin(), {rotated.shape(3)}), rotated.dtype());
+}
+
+mx::array rotate_by(const mx::array& heads, const mx::array& rotations) {
+  const int pairs = rotations.shape(1) / 2;
+  const std::vector<mx::array> by = mx::split(rotations, 2, 1);
+  std::vector<mx::array> parts = mx::split(mx::astype(heads, mx::float32), mx::Shape{pairs, 2 * pairs}, 3);
+  parts = {parts[0] * by[0] - parts[1] * by[1], parts[1] * by[0] + parts[0] * by[1], parts[2]};
+  if (heads.shape(3) == 2 * pairs) parts.pop_back();
+  return mx::astype(mx::concatenate(std::move(parts), 3), heads.dtype());
 }
 
 }  // namespace mi::ops

@@ -39,7 +39,7 @@ void refuse_variants(const Json& config, const Folder& folder) {
 // Ours, for a module under any of the wrappers that training puts around a model.
 std::string path_of(std::string_view module) {
   for (bool wrapped = true; std::exchange(wrapped, false);) {
-    for (const std::string_view wrapper : {"base_model.", "model.", "language_model."}) {
+    for (const std::string_view wrapper : {"base_model.", "model.", "language_model.", "text_model."}) {
       if (!module.starts_with(wrapper)) continue;
       module.remove_prefix(wrapper.size());
       wrapped = true;
@@ -91,6 +91,7 @@ AdapterLoad::AdapterLoad(const ops::Backend& backend, const Targets& targets, co
   };
   for (const auto& [name, tensor] : tensors) {
     const bool peft = name.ends_with(kPeftDown);
+    adapter_.changes_encoder |= is_in_encoder(name);
     if ((!peft && !name.ends_with(kMlxDown)) || is_in_tower(name)) continue;
     const std::string module = name.substr(0, name.size() - (peft ? kPeftDown : kMlxDown).size());
     const auto [first, end] = targets.equal_range(path_of(module));

@@ -13,6 +13,8 @@ struct Adapter {
   // Of its weights and settings.
   Digest digest;
   ops::Budget::Charge charge;
+  // It also holds changes to an encoder of pictures or sound, which are not applied.
+  bool changes_encoder = false;
 };
 
 // An adapter in PEFT's layout or mlx-lm's, checked whole against a model's layers before any of it is read.

@@ -10,6 +10,7 @@ namespace mi::weights {
 namespace {
 
 constexpr const char* kGgufTable = "gguf.json";
+constexpr const char* kSidecars[] = {"optiq_vision.safetensors", "optiq/optiq_vision.safetensors"};
 
 Json read_json(const Folder& folder, const std::string& name) {
   return Json::parse(folder.read_text(name), folder.path() + '/' + name);
@@ -21,6 +22,7 @@ std::set<std::string> shard_names(const Folder& folder) {
   if (const std::string index = "model.safetensors.index.json"; folder.has(index)) {
     const Json shards = read_json(folder, index)["weight_map"];
     for (const auto& [tensor, shard] : shards.object()) {
+      if (std::ranges::count(kSidecars, shard.string())) continue;
       if (std::filesystem::path(shard.string()).filename() != shard.string()) {
         throw Error(Code::invalid_model, folder.path(), '/', index,
                     " names a file outside its folder: ", shard.string(), ".");
@@ -75,6 +77,13 @@ StoredTensors open_shards(const Folder& folder) {
                 " has no weights in safetensors files, nor a weights.npz. No other format is read.");
   }
   return tensors;
+}
+
+StoredTensors open_sidecar(const Folder& folder) {
+  for (const char* name : kSidecars) {
+    if (folder.has(name) && !folder.is_described(kGgufTable)) return open_safetensors(folder.open(name));
+  }
+  return {};
 }
 
 }  // namespace mi::weights

@@ -14,4 +14,7 @@ Json read_cache_widths(const Folder& folder);
 // The tensors of all the folder's weight files, from their headers.
 StoredTensors open_shards(const Folder& folder);
 
+// Those of the file in which some converters keep the encoders of pictures and sound, if it is there.
+StoredTensors open_sidecar(const Folder& folder);
+
 }  // namespace mi::weights

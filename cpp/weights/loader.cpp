@@ -35,11 +35,16 @@ mx::array pick(const mx::array& values, int count, const RowMap& source_of) {
 
 }  // namespace
 
+bool is_in_encoder(const std::string& name) {
+  constexpr const char* kModules[] = {".vision_tower.",    ".vision_model.",          ".visual.",
+                                      ".vision_embedder.", ".embed_vision.",          ".audio_tower.",
+                                      ".embed_audio.",     ".multi_modal_projector.", ".connector."};
+  return std::ranges::any_of(kModules,
+                             [whole = '.' + name](const char* module) { return whole.find(module) != whole.npos; });
+}
+
 bool is_in_tower(const std::string& name) {
-  constexpr const char* kTowers[] = {".vision_tower.", ".visual.",      ".vision_embedder.",       ".embed_vision.",
-                                     ".audio_tower.",  ".embed_audio.", ".multi_modal_projector.", ".mtp."};
-  return std::ranges::any_of(kTowers,
-                             [whole = '.' + name](const char* tower) { return whole.find(tower) != whole.npos; });
+  return is_in_encoder(name) || name.starts_with("mtp.") || name.find(".mtp.") != name.npos;
 }
 
 Loader::Loader(const ops::Backend& backend, const Json& config, StoredTensors tensors, Precision quantize,
@@ -227,11 +232,11 @@ std::vector<ops::Linear> Loader::linears(const std::string& path, std::vector<Pa
   return layers;
 }
 
-ops::Linear Loader::convolution(const std::string& path, const mx::Shape& shape) {
+ops::Linear Loader::convolution(const std::string& path, const mx::Shape& shape, bool bias) {
   const StoredTensor& weights = tensors_.take(stored_path(path) + ".weight", shape);
   const auto matrix =
       StoredMatrix::of({.real = *ops::real_of(*weights.dtype)}, shape[0], int(count_of(shape) / shape[0]), {weights});
-  return {place(path, matrix, {.exact = true}), array(path + ".bias", {shape[0]})};
+  return {place(path, matrix, {.exact = true}), bias ? std::optional(array(path + ".bias", {shape[0]})) : std::nullopt};
 }
 
 ops::Norm Loader::rms_norm(const std::string& path, int size, float eps) {

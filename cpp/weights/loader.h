@@ -39,7 +39,8 @@ struct Target {
 // By the module's path.
 using Targets = std::multimap<std::string, Target>;
 
-// Whether the tensor belongs to a part that reads images or sound, or that drafts tokens.
+// Whether the tensor belongs to a part that reads images or sound; and whether to that, or to one that drafts tokens.
+bool is_in_encoder(const std::string& name);
 bool is_in_tower(const std::string& name);
 
 // Hands a model its weights by module path, such as "model.layers.0.mlp.up_proj". While the model is built, each is
@@ -65,6 +66,9 @@ class Loader {
 
   // Before any weight: they are to work with those of a model that computes in this type.
   void compute_in(mx::Dtype dtype) { backend_ = backend_.for_weights(dtype); }
+  // Before any weight: floats are to be quantized so, even if others are stored quantized.
+  void quantize_floats(Precision precision) { quantize_ = precision; }
+  bool quantizes() const { return quantize_.bits > 0; }
   // From now on, "model." stands for whatever comes before this name in the checkpoint, and other paths lie beside
   // "lm_head". One that starts with a slash is still the checkpoint's own name.
   void find_prefixes(std::string_view embeddings);
@@ -89,7 +93,7 @@ class Loader {
   ops::Experts experts(const std::string& path, int layer, const cpu::Routing& routing,
                        const std::array<StoredMatrix, 3>& stacks, const Usage& usage);
   // Its weights have the given shape, of which all but the first axis become the inputs. They are never quantized.
-  ops::Linear convolution(const std::string& path, const mx::Shape& shape);
+  ops::Linear convolution(const std::string& path, const mx::Shape& shape, bool bias = true);
   ops::Norm rms_norm(const std::string& path, int size, float eps);
   ops::Norm layer_norm(const std::string& path, int size, float eps, bool shift = true);
   // These read a tensor at once, by its whole name: in the type of the activations, in float32, or as integers, of

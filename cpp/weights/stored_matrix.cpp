@@ -168,6 +168,17 @@ StoredMatrix StoredMatrix::padded(int rows) const {
   return pick(outputs / rows * whole, [=](int row) { return row / whole * rows + std::min(row % whole, rows - 1); });
 }
 
+StoredMatrix StoredMatrix::widened(int width) const {
+  const size_t old = row_bytes[0], size = width * cpu::size_of(format.real);
+  return {format, outputs, width, {size}, [narrow = read, old, size](int first, int count, Places to) {
+            narrow(first, count, to);
+            for (size_t row = count; row-- > 0;) {
+              std::memmove(to[0] + row * size, to[0] + row * old, old);
+              std::memset(to[0] + row * size + old, 0, size - old);
+            }
+          }};
+}
+
 cpu::Rows StoredMatrix::rows(int first, int count, std::vector<uint8_t>& buffer) const {
   if (buffer.size() < bytes(count)) buffer.resize(bytes(count));
   const Places places{buffer.data(), buffer.data() + count * row_bytes[0],

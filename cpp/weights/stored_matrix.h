@@ -40,6 +40,8 @@ struct StoredMatrix {
   StoredMatrix transposed(const cpu::Kernels& kernels, int rows) const;
   // Each block of `rows` rows, made a whole number of panels by repeating its last.
   StoredMatrix padded(int rows) const;
+  // Of floats: with zeros for further inputs, up to that many.
+  StoredMatrix widened(int width) const;
 
   size_t bytes(size_t rows) const { return rows * (row_bytes[0] + row_bytes[1] + row_bytes[2]); }
   // They lie in `buffer`, from its start.
