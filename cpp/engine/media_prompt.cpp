@@ -51,7 +51,7 @@ size_t MediaPrompt::prepare(int position) {
   }
   for (size_t i; (i = next(position)) < parts_.size() && !parts_[i].encoded;) {
     Part& part = parts_[i];
-    if (step_bytes_ && !step_charge_) return step_bytes_;
+    if (step_bytes_ && !step_charge_.use_count()) return step_bytes_;
     part.encoded = store_.find(part.content);
     if (!part.encoded) return part.encoder->needs() + part.layout.work_bytes + part.layout.feature_bytes;
   }
@@ -59,7 +59,7 @@ size_t MediaPrompt::prepare(int position) {
 }
 
 void MediaPrompt::open_next(int position) {
-  if (step_bytes_ && !step_charge_) return void(step_charge_ = budget_->charge(step_bytes_));
+  if (step_bytes_ && !step_charge_.use_count()) return void(step_charge_ = budget_->charge(step_bytes_));
   Part& part = parts_[next(position)];
   part.encoded = store_.open(part.content, part.encoder, part.item, part.layout);
 }

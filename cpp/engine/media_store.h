@@ -19,7 +19,7 @@ struct MediaEncoder {
   std::optional<Error> fault = {};
 
   // What its weights have yet to take.
-  size_t needs() const { return charge || fault ? 0 : built.loader->weight_bytes(); }
+  size_t needs() const { return charge.use_count() || fault ? 0 : built.loader->weight_bytes(); }
 };
 
 // An item's features, or the making of them. Requests with the same item share it.
