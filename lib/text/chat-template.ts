@@ -8,7 +8,13 @@ import { flatten, type TextMessage, withParts } from "./placeholders.js";
 import type { EncodeOptions } from "./prompt.js";
 import { strip } from "./python.js";
 import { reasoningVariables, withoutReasoning, withReasoning } from "./reasoning-switch.js";
-import { type Probe, type ReasoningTraits, reasoningTraits, rolesWantingParts } from "./template-traits.js";
+import {
+  type Probe,
+  type ReasoningTraits,
+  reasoningTraits,
+  rolesWantingParts,
+  spacesReplies,
+} from "./template-traits.js";
 import { ToolPrompt } from "./tool-prompt.js";
 
 /** transformers' own marker. Its last space shows whether the template trims. */
@@ -47,6 +53,7 @@ function turnOf(message: FlatMessage, guard: Guard, hide: (text: string) => stri
 /** transformers' `apply_chat_template`. */
 export class ChatTemplate {
   readonly dialect: Omit<Dialect, "controls">;
+  readonly spacesReplies: boolean;
   readonly #compiled = new Map<string, Render>();
   readonly #toolTemplate: string;
   readonly #tools: ToolPrompt;
@@ -61,6 +68,7 @@ export class ChatTemplate {
     const source = sources.get(this.#toolTemplate) ?? "";
     this.#tools = new ToolPrompt(source, this.#probe(this.#toolTemplate), this.#probe("default"));
     this.#reasoning = reasoningTraits(sources.get("default") ?? "", this.#probe("default"));
+    this.spacesReplies = spacesReplies(this.#probe("default"));
     this.dialect = { calls: this.#tools.format, reasoning: this.#reasoning?.markers };
   }
 

@@ -93,13 +93,15 @@ export class TokenTable {
     return { bytes: bytes.subarray(0, length), offsets };
   }
 
-  decoder(start: "text" | "continuation", isSilent = (token: number) => this.isControl(token)): Decoder {
+  /** "spaced" is as "text", and drops a first space whatever the tokenizer is. */
+  decoder(start: "text" | "spaced" | "continuation", isSilent = (token: number) => this.isControl(token)): Decoder {
     const stream = utf8();
-    let atStart = start === "text";
+    let atStart = start !== "continuation";
     return {
       push: (token) => {
         if (isSilent(token) || this.bytesOf(token).length === 0) return "";
-        const bytes = atStart ? this.#bytesAtStart(token) : this.bytesOf(token);
+        let bytes = atStart ? this.#bytesAtStart(token) : this.bytesOf(token);
+        if (atStart && start === "spaced" && this.bytesOf(token)[0] === SPACE) bytes = this.bytesOf(token).subarray(1);
         atStart = false;
         return stream.decode(bytes, { stream: true });
       },

@@ -41,6 +41,12 @@ export function showsSystem(probe: Probe): boolean {
   return !!probe([{ role: "system", content: MARK }, USER])?.includes(MARK);
 }
 
+/** Whether the space that a reply starts with is the template's, as after SmolVLM's "Assistant:". */
+export function spacesReplies(probe: Probe): boolean {
+  const past = probe([USER, { role: "assistant", content: MARK }], { add_generation_prompt: false });
+  return !!past?.startsWith(`${probe([USER])} ${MARK}`);
+}
+
 /** The roles whose text a template shows only from a list of parts. `render` may throw. */
 export function rolesWantingParts(render: (messages: unknown[]) => string): Set<string> {
   const roles = new Set<string>();

@@ -27,6 +27,8 @@ export interface Loaded {
   dialect: { calls: string; reasoning: ReasoningMarkers | undefined };
   /** The dialect's markers that are control tokens, and their ids. */
   markers: Map<string, number>;
+  /** The template writes a space before an assistant's text, which the model then has to write too. */
+  spacesReplies: boolean;
 }
 
 let encoder: Encoder;
@@ -45,7 +47,13 @@ async function load(folder: string, gguf: string | undefined): Promise<Loaded> {
     if (id !== undefined) markers.set(marker, id);
   }
   const dialect = { calls: calls.name, reasoning };
-  return { table: encoder.table, eosIds: [eos ?? [], files.endTokens ?? []].flat(), dialect, markers };
+  return {
+    table: encoder.table,
+    eosIds: [eos ?? [], files.endTokens ?? []].flat(),
+    dialect,
+    markers,
+    spacesReplies: template.spacesReplies,
+  };
 }
 
 function render(prompt: Written, options: EncodeOptions): string {

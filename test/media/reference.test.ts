@@ -1,9 +1,9 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import type { Model } from "../../lib/index.js";
+import { convert, type Model } from "../../lib/index.js";
 import { needs } from "../audio/support.js";
-import { logSoftmax, open, relativeError } from "../model/support.js";
+import { logSoftmax, newFolder, open, relativeError } from "../model/support.js";
 import { FLOAT16_CACHE, INT8_INPUTS } from "../model/tolerances.js";
 import { ROOT } from "../support.js";
 import { expected, messagesOf, tiny } from "./support.js";
@@ -46,3 +46,9 @@ test.each(["idefics3", "qwen3_vl", "gemma3", "gemma4"])(
     expect(await errorOf(await open(folder, { device: "cpu" }), cases[family])).toBeLessThan(INT8_INPUTS);
   },
 );
+
+test.each(["qwen3_vl", "gemma4"])("%s still sees and hears once it is converted here", async (family) => {
+  const folder = newFolder();
+  await convert(tiny(family), folder, { quantize: { bits: 8, groupSize: 32 } });
+  expect(await errorOf(await open(folder, { device: "cpu" }), cases[family])).toBeLessThan(INT8_INPUTS);
+});

@@ -112,8 +112,8 @@ test("a checkpoint goes on with its own image, and refuses another", async () =>
 });
 
 test("media past the context are refused before they are decoded, or dropped with their turns", async () => {
-  const small = await open(folder, { ...CPU, contextLength: 128 });
-  const history = [user(image(bytesOf("plain.jpg").subarray(0, -99))), REPLY, user(HOUSE, "What?")];
+  const small = await open(folder, { ...CPU, contextLength: 120 });
+  const history = [user(image(bytesOf("plain.png").subarray(0, -99))), REPLY, user(HOUSE, "What?")];
   await expect(small.generate(history)).rejects.toMatchObject(
     failure("CONTEXT_OVERFLOW", "prompt[0].content[0]: With it"),
   );

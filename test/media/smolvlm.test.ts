@@ -15,6 +15,16 @@ test.each(Object.keys(cases))("%s: the greedy answer is transformers'", async (n
   expect(text).toBe(cases[name].text.trimStart());
 });
 
+test("a follow-up finds the picture and the reply in the cache", async () => {
+  const chat = model.chat({ maxTokens: 24 });
+  const first = await chat.send((await messagesOf(cases.sign.messages))[0].content);
+  const { encodedMedia } = model.stats();
+  const { text, usage } = await chat.send("What colour is it?");
+  expect(text).toMatch(/red/i);
+  expect(usage.cachedTokens).toBeGreaterThanOrEqual(first.usage.contextTokens);
+  expect(model.stats().encodedMedia).toBe(encodedMedia);
+});
+
 test("by default a picture has transformers' thirteen tiles", async () => {
   expect(digest(await model.tokenize(await messagesOf(slow.messages)))).toBe(slow.ids);
 });
