@@ -18,6 +18,17 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # With contraction, the compiler could round the same expression differently in two copies of a kernel.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno $<$<BOOL:${MI_WERROR}>:-Werror>)
 
+# Compiles the files of each folder as one, in a third of the time. So names in anonymous namespaces must differ within
+# a folder.
+function(compile_together target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source ${ARGN})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME name)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
+  endforeach()
+endfunction()
+
 find_program(CCACHE ccache)
 if(CCACHE)
   # Without these settings ccache passes over whatever uses a precompiled header, and shares nothing among clones.
@@ -53,12 +64,14 @@ set_source_files_properties(${xgrammar_cold} PROPERTIES COMPILE_OPTIONS -O0)
 add_library(cpu OBJECT)
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpp/cpu/*.cpp)
 target_sources(cpu PRIVATE ${cpu_sources})
+compile_together(cpu ${cpu_sources})
 target_include_directories(cpu PRIVATE cpp)
 target_compile_options(cpu PRIVATE -O3)
 
 file(GLOB core_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
 list(REMOVE_ITEM core_sources ${cpu_sources})
 add_library(core STATIC ${core_sources} $<TARGET_OBJECTS:cpu>)
+compile_together(core ${core_sources})
 target_include_directories(core PUBLIC cpp . PRIVATE ${CMAKE_BINARY_DIR}/generated)
 target_precompile_headers(core PRIVATE cpp/base/mlx.h cpp/base/error.h)
 find_package(Threads REQUIRED)
@@ -101,6 +114,7 @@ endif()
 if(CMAKE_JS_INC)
   file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.cpp)
   add_library(mlx_inference MODULE ${binding_sources})
+  compile_together(mlx_inference ${binding_sources})
   set_target_properties(mlx_inference PROPERTIES PREFIX "" SUFFIX .node)
   target_include_directories(mlx_inference SYSTEM PRIVATE ${CMAKE_JS_INC})
   target_compile_definitions(mlx_inference PRIVATE
@@ -122,5 +136,6 @@ endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS test/cpp/*.cpp)
 add_executable(core_tests EXCLUDE_FROM_ALL ${test_sources})
+set_target_properties(core_tests PROPERTIES UNITY_BUILD ON)
 target_precompile_headers(core_tests PRIVATE test/cpp/check.h)
 target_link_libraries(core_tests PRIVATE core ${CMAKE_DL_LIBS})

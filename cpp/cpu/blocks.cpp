@@ -21,7 +21,7 @@ void add_plane(const uint8_t* __restrict in, uint8_t* __restrict codes) {
 }
 
 template <Coding C>
-void read_codes(const uint8_t* block, uint8_t* codes) {
+void read_block_codes(const uint8_t* block, uint8_t* codes) {
   using enum Coding;
   constexpr BlockType type = kBlockTypes[int(C)];
   const uint8_t* end = block + type.bytes;
@@ -64,7 +64,7 @@ void pack_as(const Kernels& kernels, const Rows& rows, uint8_t* panel) {
         for (int i = 0; i < type.smalls.count; ++i) panel[(2 * type.halves.count + i) * kPanel + row] = smalls[i];
         if (at_once) continue;
         uint8_t codes[type.weights] = {};
-        read_codes<C>(block, codes);
+        read_block_codes<C>(block, codes);
         for (int step = 0; step < type.weights / 4; ++step) std::memcpy(&steps[k / 4 + step][row], codes + 4 * step, 4);
       }
     }
@@ -117,7 +117,7 @@ void reorder_mxfp4(const Rows& rows, const Rows& out) {
   for (size_t index = 0; index < size_t(rows.count) * rows.inputs / 32; ++index) {
     const uint8_t* block = rows.weights + index * block_type(Coding::gguf_mxfp4)->bytes;
     uint8_t codes[32] = {};
-    read_codes<Coding::gguf_mxfp4>(block, codes);
+    read_block_codes<Coding::gguf_mxfp4>(block, codes);
     write_nibbles(codes, out.weights + 16 * index);
     out.scales[index] = block[0];
   }

@@ -50,7 +50,7 @@ void each_scale(const Rows& rows, int index, uint8_t* header, Visit visit) {
 
 // Four codes of the stream, one to a byte.
 template <int Bits>
-uint32_t spread(uint32_t stream) {
+uint32_t spread_bits(uint32_t stream) {
   if constexpr (Bits == 8) return stream;
   constexpr uint32_t pair = (1u << 2 * (Bits % 8)) - 1, code = 0x00010001u * ((1u << Bits) - 1);
   const uint32_t pairs = (stream & pair) | (stream >> 2 * Bits & pair) << 16;
@@ -72,7 +72,7 @@ void read_codes(const Rows& rows, int index, Group& group) {
       const int word = step * 4 * Bits / 32, shift = step * 4 * Bits % 32;
       for (int row = 0; row < kPanel; ++row) {
         const uint32_t spill = shift + 4 * Bits > 32 ? words[word + 1][row] << (32 - shift) % 32 : 0;
-        group.steps[run * kSteps + step][row] = spread<Bits>(words[word][row] >> shift | spill);
+        group.steps[run * kSteps + step][row] = spread_bits<Bits>(words[word][row] >> shift | spill);
       }
     }
   }

@@ -14,7 +14,7 @@ namespace mi::cpu {
 namespace {
 
 // Below this many rows, waking other threads costs more than adding them up.
-constexpr int kMinParallelRows = 4;
+constexpr int kMinParallelTokens = 4;
 
 void hide_other_groups(const Routing& routing, std::span<float> ranks) {
   const size_t size = routing.experts / routing.groups;
@@ -78,7 +78,7 @@ class MixtureRun {
   // A row adds up its experts in the order of its choices, whatever the other rows and whenever each was computed.
   void add_up() const {
     const size_t width = in_.width;
-    parallel_for(in_.rows < kMinParallelRows ? 1 : context_.threads, in_.rows, [&](size_t row) {
+    parallel_for(in_.rows < kMinParallelTokens ? 1 : context_.threads, in_.rows, [&](size_t row) {
       float* __restrict out = in_.out + row * width;
       in_.residual ? std::copy_n(in_.residual + row * width, width, out) : std::fill_n(out, width, 0.0f);
       for (size_t i = row * in_.chosen; i < (row + 1) * in_.chosen; ++i) {

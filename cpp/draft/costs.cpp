@@ -10,7 +10,7 @@ namespace {
 constexpr long kUnitPeriod = 96, kLifetime = 1024;
 // The most by which one measurement is believed to differ from those before, as a factor.
 constexpr double kMaxSurprise = 1.5;
-constexpr double kMemory = 6;
+constexpr double kMostWeight = 6;
 
 void approach(double& value, double measured, double share) {
   value += share * (std::clamp(measured, value / kMaxSurprise, value * kMaxSurprise) - value);
@@ -58,7 +58,7 @@ void Costs::record_step(int extra, double seconds, bool follows) {
     // No step costs less than one without guesses, or more than its tokens would one by one.
     const double cost = std::clamp(seconds / unit_, 1.0, 2.0 + extra);
     Measured& entry = measured_.try_emplace(extra, Measured{cost, 0, 0}).first->second;
-    entry.weight = std::min(entry.weight + 1, kMemory);
+    entry.weight = std::min(entry.weight + 1, kMostWeight);
     approach(entry.cost, cost, 1 / entry.weight);
   }
   if (const auto found = measured_.find(extra); found != measured_.end()) found->second.step = steps_;

@@ -9,7 +9,7 @@ namespace {
 constexpr std::array<int, kGrades> kLikenesses{0, 2, 3, 4, 6, 9, 16, 32};
 // Tokens before the first that differs count too, for a fraction each, so that a copy is taken up again after an edit.
 constexpr int kLooseSpan = 16, kLooseShare = 4;
-constexpr size_t kBranches = 3;
+constexpr size_t kMatches = 3;
 
 struct Match {
   // Of the token that followed it.
@@ -43,7 +43,9 @@ std::vector<Match> best_matches(std::span<const uint32_t> tokens, size_t count) 
   return best;
 }
 
-int grade_of(int likeness) { return int(std::ranges::upper_bound(kLikenesses, likeness) - kLikenesses.begin()) - 1; }
+int grade_of_likeness(int likeness) {
+  return int(std::ranges::upper_bound(kLikenesses, likeness) - kLikenesses.begin()) - 1;
+}
 
 class NgramDrafter : public Drafter {
  public:
@@ -59,12 +61,12 @@ class NgramDrafter : public Drafter {
 
 Draft look_up(std::span<const uint32_t> tokens, bool tree) {
   Draft draft;
-  for (const auto [next, likeness] : best_matches(tokens, tree ? kBranches : 1)) {
+  for (const auto [next, likeness] : best_matches(tokens, tree ? kMatches : 1)) {
     const bool rival = !draft.empty();
     for (int i = 0; i < (rival ? kMaxDepth / 4 : kMaxDepth); ++i) {
       // A copy that reaches the end goes on with what it has copied.
       draft.guesses.push_back({tokens[next + i % (tokens.size() - next)], i ? draft.size() - 1 : -1,
-                               rival && !i ? 0 : grade_of(likeness / kLooseShare + i)});
+                               rival && !i ? 0 : grade_of_likeness(likeness / kLooseShare + i)});
     }
   }
   return draft;

@@ -10,11 +10,11 @@ const Source kStore{"metal/store.metal", "AttentionArguments", "ibHHbHHTTTTTTf",
 const Source kRagged{
     "metal/attention.metal", "AttentionArguments", "ibHHbHHTTTTTTfT", "Tf", {"DIM", "BITS", "GROUP", "TURBO", "SHARE"}};
 const Source kMerge{"metal/merge.metal", "AttentionArguments", "f", "T", kPageConstants};
-const Source kTiles{"cuda/tile_attention.cu", "AttentionArguments", "ibHHbHHTT", "T", kPageConstants};
+const Source kTileAttention{"cuda/tile_attention.cu", "AttentionArguments", "ibHHbHHTT", "T", kPageConstants};
 
 constexpr int kThreads = 256, kMostShare = 4, kMostShared = 512;
 // A token and its draft.
-constexpr int kFewTokens = 17;
+constexpr int kFewQueries = 17;
 // Past this many scores for a head of one sequence, reading the cache for each token loses to MLX's attention.
 constexpr int kMostRaggedScores = 1 << 18;
 // Heads share their reads only if there are this many. Fewer would leave most of the GPU idle.
@@ -29,7 +29,7 @@ Variant variant_of(const Source& source, const Attention& a, int shared_floats, 
 }
 
 bool takes_tiles(const Runtime& runtime, const Attention& a) {
-  return runtime.tensor_cores && a.most_tokens > kFewTokens && !a.shape.bits && a.real != mx::float32 &&
+  return runtime.tensor_cores && a.most_tokens > kFewQueries && !a.shape.bits && a.real != mx::float32 &&
          a.held == a.real && a.shape.dim % 32 == 0 && a.shape.dim <= 256;
 }
 
@@ -74,7 +74,7 @@ mx::array attend_ragged(Runtime& runtime, const Attention& attention, AttentionA
 }  // namespace
 
 bool Attention::suits(const Runtime& runtime) const {
-  return shape.dim % 8 == 0 && (most_tokens <= kFewTokens || takes_tiles(runtime, *this) ||
+  return shape.dim % 8 == 0 && (most_tokens <= kFewQueries || takes_tiles(runtime, *this) ||
                                 int64_t(most_tokens) * most_seen <= kMostRaggedScores);
 }
 
@@ -99,7 +99,7 @@ mx::array attend(Runtime& runtime, const Attention& attention, const AttentionIn
   if (!takes_tiles(runtime, attention))
     return attend_ragged(runtime, attention, a, {in.table, in.cache, {queries}, {}, {}, in.sinks});
   const int blocks = ceil_div(attention.most_tokens * (a.query_heads / a.key_heads), 64);
-  return runtime.launch(variant_of(kTiles, attention, (dim > 128 ? 32 : 64) * (dim + 20)),
+  return runtime.launch(variant_of(kTileAttention, attention, (dim > 128 ? 32 : 64) * (dim + 20)),
                         {blocks, a.key_heads, attention.sequences, 128}, a,
                         with_cache(in, {&queries, operand(in.sinks)}), {queries.shape()})[0];
 }

@@ -5,7 +5,7 @@
 namespace mi::gpu {
 namespace {
 
-constexpr int kMaxExperts = 1024, kThreads = 256;
+constexpr int kMaxExperts = 1024, kMixtureThreads = 256;
 
 const Source kRoute{"metal/route.metal", "RouteArguments", "Tff", "uf"};
 const Source kListVisits{"metal/list_visits.metal", "RouteArguments", "u", "u"};
@@ -36,14 +36,15 @@ mx::array list_visits(Runtime& runtime, const mx::array& choices, int experts) {
   RouteArguments arguments{};
   arguments.tokens = choices.shape(0);
   arguments.chosen = choices.shape(1);
-  return runtime.launch({&kListVisits, mx::float32, kThreads}, {experts, 1, 1, kThreads}, arguments, {&choices},
-                        {{experts, arguments.tokens + 1}})[0];
+  return runtime.launch({&kListVisits, mx::float32, kMixtureThreads}, {experts, 1, 1, kMixtureThreads}, arguments,
+                        {&choices}, {{experts, arguments.tokens + 1}})[0];
 }
 
 mx::array sum_visits(Runtime& runtime, const mx::array& visits, const mx::array& shares,
                      const std::optional<mx::array>& residual) {
   const int tokens = shares.shape(0), width = visits.shape(1);
-  return runtime.launch({&kSumVisits, visits.dtype(), 0}, {ceil_div(width, kThreads), tokens, 1, kThreads},
+  return runtime.launch({&kSumVisits, visits.dtype(), 0},
+                        {ceil_div(width, kMixtureThreads), tokens, 1, kMixtureThreads},
                         RowArguments{width, shares.shape(1), residual.has_value(), 0},
                         {&visits, &shares, operand(residual)}, {{tokens, width}})[0];
 }

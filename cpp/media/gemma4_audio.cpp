@@ -10,7 +10,7 @@
 namespace mi::media {
 namespace {
 
-constexpr const char* kDefaults = R"({
+constexpr const char* kAudioDefaults = R"({
   "hidden_size": 1024, "num_hidden_layers": 12, "num_attention_heads": 8, "hidden_act": "silu", "conv_kernel_size": 5,
   "subsampling_conv_channels": [128, 32], "residual_weight": 0.5, "attention_chunk_size": 12, "rms_norm_eps": 1e-6,
   "attention_context_left": 13, "attention_logit_cap": 50, "use_clipped_linears": true, "output_proj_dims": 1536})";
@@ -137,7 +137,7 @@ class AudioEncoder : public Encoder {
 }  // namespace
 
 std::unique_ptr<Encoder> build_gemma4_audio(const Order& order) {
-  return std::make_unique<AudioEncoder>(order, order.config.with(kDefaults));
+  return std::make_unique<AudioEncoder>(order, order.config.with(kAudioDefaults));
 }
 
 }  // namespace mi::media

@@ -8,7 +8,7 @@
 namespace mi::media {
 namespace {
 
-constexpr const char* kDefaults = R"({
+constexpr const char* kSiglipDefaults = R"({
   "hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12, "image_size": 224,
   "patch_size": 16, "hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": 1e-6})";
 constexpr int kMaxSide = 4096;
@@ -65,7 +65,7 @@ struct Siglip : Vision {
 std::unique_ptr<Encoder> build_idefics3(const Order& order) {
   Siglip tower(
       order,
-      order.config.with(R"({"hidden_size": 1152, "num_attention_heads": 16, "patch_size": 32})").with(kDefaults));
+      order.config.with(R"({"hidden_size": 1152, "num_attention_heads": 16, "patch_size": 32})").with(kSiglipDefaults));
   const int cell = order.outer["scale_factor"].size_or(2, 64), width = cell * cell * tower.hidden;
   const std::string name = "modality_projection.proj";
   const ops::Linear linear = order.loader.linear(order.before(name) + name, order.hidden, width, false);
@@ -76,7 +76,7 @@ std::unique_ptr<Encoder> build_idefics3(const Order& order) {
 
 // A cell's patches are pooled.
 std::unique_ptr<Encoder> build_gemma3(const Order& order) {
-  Siglip tower(order, order.config.with(kDefaults));
+  Siglip tower(order, order.config.with(kSiglipDefaults));
   weights::Loader& loader = order.loader;
   const int across = int(std::sqrt(order.outer["mm_tokens_per_image"].size_or(256, 1 << 16)));
   const int cell = tower.side() / across;

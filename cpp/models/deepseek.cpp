@@ -13,7 +13,7 @@ using namespace layers;
 
 constexpr const char* kGlmDefaults = R"({"rms_norm_eps": 1e-5, "n_group": 1, "topk_group": 1})";
 
-ops::Router router_of(const Site& site, const Json& config) {
+ops::Router deepseek_router(const Site& site, const Json& config) {
   cpu::Routing routing = routing_of(config, "n_routed_experts", "num_experts_per_tok");
   routing.sigmoid = true;
   routing.renormalise = config["norm_topk_prob"].boolean_or(true);
@@ -37,13 +37,13 @@ bool is_dense(const Json& config, int layer) {
                          : types.list(config["num_hidden_layers"].size(kMaxLayers))[layer].string() != "sparse";
 }
 
-Feed feed(const Site& site, const Json& config, bool dense) {
+Feed deepseek_feed(const Site& site, const Json& config, bool dense) {
   const Input input = site.input("post_attention_layernorm");
   const ops::Activation activation = activation_of(config, "hidden_act");
   if (dense) return mlp(site, "mlp", input, {config["intermediate_size"].size(kMaxWidth), activation});
   const int inner = config["moe_intermediate_size"].size(kMaxWidth),
             shared = config["n_shared_experts"].count_or(1, kMaxWidth / inner);
-  const Feed routed = mixture(site, "mlp", input, {"mlp.gate", router_of(site, config), {inner, activation}});
+  const Feed routed = mixture(site, "mlp", input, {"mlp.gate", deepseek_router(site, config), {inner, activation}});
   return shared ? sum_of(mlp(site, "mlp.shared_experts", input, {inner * shared, activation}), routed) : routed;
 }
 
@@ -68,7 +68,7 @@ void add_indexer(const Site& site, const Json& config, bool own, LatentConfig& a
 Layer layer_of(const Site& site, const Json& config, const LatentConfig& attention, bool dense) {
   return {latent_attention(site, site.input("input_layernorm"), attention),
           std::nullopt,
-          {residual(feed(site, config, dense))}};
+          {residual(deepseek_feed(site, config, dense))}};
 }
 
 std::unique_ptr<LanguageModel> build(const Order& order, const char* defaults, bool indexed) {

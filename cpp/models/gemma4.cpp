@@ -14,7 +14,7 @@ namespace {
 
 using namespace layers;
 
-constexpr const char* kDefaults = R"({
+constexpr const char* kGemma4Defaults = R"({
   "tie_word_embeddings": true, "head_dim": 256, "global_head_dim": 512, "hidden_activation": "gelu_pytorch_tanh",
   "max_position_embeddings": 131072, "sliding_window": 512, "hidden_size_per_layer_input": 256,
   "rope_parameters": {"sliding_attention": {"rope_theta": 1e4},
@@ -37,11 +37,11 @@ Json config_of_layer(const Json& config, int index, bool local) {
       .with(config);
 }
 
-RopeSetup rope_of(const Json& config, bool local, int head_dim) {
+RopeSetup gemma4_rope(const Json& config, bool local, int head_dim) {
   return rope_from(config["rope_parameters"][local ? "sliding_attention" : "full_attention"], config, head_dim);
 }
 
-Feed feed(const Site& site, const Json& config, MlpConfig dense) {
+Feed gemma4_feed(const Site& site, const Json& config, MlpConfig dense) {
   const Feed first = mlp(site, "mlp", site.input("pre_feedforward_layernorm"), dense);
   if (!config["enable_moe_block"].boolean_or(false)) return first;
 
@@ -98,7 +98,7 @@ Stage add_layer_input(const Site& site, int width, ops::Activation activation) {
 
 }  // namespace
 
-Json gemma4_config(const Json& config) { return config.with(kDefaults); }
+Json gemma4_config(const Json& config) { return config.with(kGemma4Defaults); }
 
 std::vector<bool> gemma4_windows(const Json& config) {
   std::vector<bool> local = layers_of_type(config, "sliding_attention", [](int i) { return (i + 1) % 6; });
@@ -109,7 +109,7 @@ std::vector<bool> gemma4_windows(const Json& config) {
 AttentionConfig gemma4_attention(const Json& config, int index, bool local) {
   AttentionConfig attention = AttentionConfig::parse(config_of_layer(config, index, local));
   attention.scale = 1;
-  attention.rope = rope_of(config, local, attention.head_dim).rope;
+  attention.rope = gemma4_rope(config, local, attention.head_dim).rope;
   attention.window = local ? config["sliding_window"].size(1 << 28) : 0;
   attention.norms = QueryNorms::each_head;
   attention.value_norms = true;
@@ -122,7 +122,7 @@ Layer gemma4_layer(const Site& site, const Json& config, const AttentionConfig& 
                         activation_of(config, "hidden_activation")};
   Layer layer{self_attention(site, site.input("input_layernorm"), attention),
               site.norm("post_attention_layernorm"),
-              {residual(feed(site, config, dense), site.norm("post_feedforward_layernorm"))}};
+              {residual(gemma4_feed(site, config, dense), site.norm("post_feedforward_layernorm"))}};
   if (const int width = config["hidden_size_per_layer_input"].count_or(0, kMaxWidth))
     layer.stages.push_back(add_layer_input(site, width, dense.activation));
   layer.stages.push_back(
@@ -154,7 +154,7 @@ Decoder gemma4_decoder(const Json& config, weights::Loader& loader) {
       // Layers of a kind have one rope, so that a step works out its angles once.
       attention.rope = donor && donor->head_dim == attention.head_dim
                            ? donor->rope
-                           : decoder.use(rope_of(config, local[site.index], attention.head_dim));
+                           : decoder.use(gemma4_rope(config, local[site.index], attention.head_dim));
       (donor = attention)->shared_layer = site.index;
     }
     return gemma4_layer(site, config, attention, shares && config["use_double_wide_mlp"].boolean_or(false) ? 2 : 1);

@@ -10,7 +10,7 @@ namespace {
 
 using namespace layers;
 
-constexpr const char* kDefaults =
+constexpr const char* kLfm2Defaults =
     R"({"max_position_embeddings": 128000, "rope_theta": 1e6, "block_ffn_dim_multiplier": 1})";
 
 int inner_size(const Json& config) {
@@ -26,7 +26,7 @@ int inner_size(const Json& config) {
 
 std::unique_ptr<LanguageModel> build_lfm2(const Order& order) {
   const bool tied = order.config["tie_embedding"].boolean_or(true);
-  const Json config = order.config.with(kDefaults).with(tied ? R"({"tie_word_embeddings": true})" : "{}");
+  const Json config = order.config.with(kLfm2Defaults).with(tied ? R"({"tie_word_embeddings": true})" : "{}");
   const Json listed = config["full_attn_idxs"];
   const auto convolves = layers_of_type(config, "conv", [&](int i) {
     return !listed.is_null() &&

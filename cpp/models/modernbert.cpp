@@ -9,7 +9,7 @@ namespace mi::models {
 namespace {
 
 // Whether it is SiLU, and not GELU.
-ops::Activation activation_of(bool silu) { return {silu ? ops::Curve::silu : ops::Curve::gelu}; }
+ops::Activation silu_or_gelu(bool silu) { return {silu ? ops::Curve::silu : ops::Curve::gelu}; }
 
 bool is_silu(const Json& config, const char* key) {
   const std::string name = config[key].string_or("gelu");
@@ -92,7 +92,7 @@ class ModernBert : public Encoder {
                                    block.local ? &local_rope_ : &global_rope_};
     const mx::array heads = needed_rows(index, batch.texts.attend(qkv[0], qkv[1], qkv[2], pattern), batch);
     const mx::array x = ops::project_add(backend_, heads, block.attention_out, needed_rows(index, input, batch));
-    const mx::array inner = ops::project_through(backend_, x, &block.mlp_norm, block.up, activation_of(silu_));
+    const mx::array inner = ops::project_through(backend_, x, &block.mlp_norm, block.up, silu_or_gelu(silu_));
     return ops::project_add(backend_, inner, block.down, x);
   }
 
@@ -100,7 +100,7 @@ class ModernBert : public Encoder {
 
   mx::array head(const mx::array& pooled) const override {
     if (!head_) return pooled;
-    const mx::array x = ops::project_through(backend_, pooled, nullptr, {head_->dense}, activation_of(head_->silu));
+    const mx::array x = ops::project_through(backend_, pooled, nullptr, {head_->dense}, silu_or_gelu(head_->silu));
     return ops::norm_project(backend_, x, head_->norm, {head_->classifier})[0];
   }
 

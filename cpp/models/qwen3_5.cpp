@@ -11,7 +11,7 @@ namespace {
 
 using namespace layers;
 
-constexpr const char* kDefaults =
+constexpr const char* kQwen3_5Defaults =
     R"({
   "head_dim": 256, "partial_rotary_factor": 0.25, "max_position_embeddings": 32768, "mrope_section": [11, 11, 10]})";
 
@@ -34,7 +34,7 @@ bool has_offset_gains(const Json& config, weights::Loader& loader, const std::ve
   return shape.empty() || shape.back() != 1;
 }
 
-Feed feed(const Site& site, const Json& config, ops::Activation activation) {
+Feed qwen3_5_feed(const Site& site, const Json& config, ops::Activation activation) {
   const Input input = site.input("post_attention_layernorm");
   const auto sized = [&](const char* key) { return MlpConfig{config[key].size(kMaxWidth), activation}; };
   if (!config.has("moe_intermediate_size")) return mlp(site, "mlp", input, sized("intermediate_size"));
@@ -49,11 +49,11 @@ Feed feed(const Site& site, const Json& config, ops::Activation activation) {
   return sum_of(mixture(site, "mlp", input, {"mlp.gate", router, sized("moe_intermediate_size")}), gated);
 }
 
-RopeSetup rope_of(const Json& config, int context_length) {
+RopeSetup qwen3_5_rope(const Json& config, int context_length) {
   return rope_from_config(config, AttentionConfig::parse(config).head_dim, {true, false, context_length});
 }
 
-AttentionConfig attention_of(const Json& config, std::shared_ptr<const ops::Rope> rope) {
+AttentionConfig gated_attention_of(const Json& config, std::shared_ptr<const ops::Rope> rope) {
   AttentionConfig attention = AttentionConfig::parse(config);
   attention.rope = std::move(rope);
   attention.norms = QueryNorms::each_head;
@@ -64,15 +64,15 @@ AttentionConfig attention_of(const Json& config, std::shared_ptr<const ops::Rope
 }  // namespace
 
 Layer qwen3_5_draft_layer(const Site& site, const Json& given, int context_length) {
-  const Json config = given.with(kDefaults);
-  const AttentionConfig attention = attention_of(config, rope_of(config, context_length).rope);
+  const Json config = given.with(kQwen3_5Defaults);
+  const AttentionConfig attention = gated_attention_of(config, qwen3_5_rope(config, context_length).rope);
   return {self_attention(site, site.input("input_layernorm"), attention),
           std::nullopt,
-          {residual(feed(site, config, activation_of(config, "hidden_act")))}};
+          {residual(qwen3_5_feed(site, config, activation_of(config, "hidden_act")))}};
 }
 
 std::unique_ptr<LanguageModel> build_qwen3_5(const Order& order) {
-  const Json config = order.config.with(kDefaults);
+  const Json config = order.config.with(kQwen3_5Defaults);
   const ops::Activation activation = activation_of(config, "hidden_act");
   const auto linear = layers_of_type(config, "linear_attention", [&](int i) {
     return (i + 1) % config["full_attention_interval"].size_or(4, kMaxLayers);
@@ -80,14 +80,14 @@ std::unique_ptr<LanguageModel> build_qwen3_5(const Order& order) {
   if (has_offset_gains(config, order.loader, linear)) order.loader.offset_gains();
 
   Decoder decoder(config, order.loader, {float(config["rms_norm_eps"].positive_or(1e-6))});
-  const AttentionConfig attention = attention_of(config, decoder.use(rope_of(config, order.context_length)));
+  const AttentionConfig attention = gated_attention_of(config, decoder.use(qwen3_5_rope(config, order.context_length)));
   decoder.add_layers([&](const Site& site) -> Layer {
     const Input input = site.input("input_layernorm");
     return {linear[site.index]
                 ? delta_net(site, input, delta_shape(config), taps_of(config["linear_conv_kernel_dim"], 4), activation)
                 : self_attention(site, input, attention),
             std::nullopt,
-            {residual(feed(site, config, activation))}};
+            {residual(qwen3_5_feed(site, config, activation))}};
   });
   return decoder.finish();
 }

@@ -6,18 +6,15 @@
 #include "ops/convolution.h"
 
 namespace mi::models {
-namespace {
-
-constexpr float kEps = 1e-5f;
 
 // x + output(attention(inputs(norm(x))))
-struct Attention {
+struct WhisperAttention {
   ops::Norm norm;
   std::vector<ops::Linear> inputs;
   ops::Linear output;
 };
 
-struct Mlp {
+struct WhisperMlp {
   ops::Norm norm;
   ops::Linear up, down;
 
@@ -25,6 +22,10 @@ struct Mlp {
     return ops::project_add(backend, ops::project_through(backend, x, &norm, {up}, {ops::Curve::gelu}), down, x);
   }
 };
+
+namespace {
+
+constexpr float kEps = 1e-5f;
 
 // Takes modules from a checkpoint of either layout.
 struct Modules {
@@ -39,7 +40,7 @@ struct Modules {
             loader.linear(path + names.value, width, width, true, {.sensitive = true, .fed_by = {norm_path}})};
   }
 
-  Attention attention(const std::string& block, bool cross) const {
+  WhisperAttention attention(const std::string& block, bool cross) const {
     const std::string path = block + (cross ? names.cross : names.self);
     const std::string norm_path = block + (cross ? names.cross_norm : names.self_norm);
     std::vector inputs = cross ? std::vector<ops::Linear>() : keys_and_values(path, norm_path);
@@ -47,7 +48,7 @@ struct Modules {
     return {norm(norm_path), std::move(inputs), loader.linear(path + names.output, width, width, true)};
   }
 
-  Mlp mlp(const std::string& block, int intermediate) const {
+  WhisperMlp mlp(const std::string& block, int intermediate) const {
     return {norm(block + names.mlp_norm),
             loader.linear(block + names.up, intermediate, width, true, {.fed_by = {block + names.mlp_norm}}),
             loader.linear(block + names.down, width, intermediate, true, {.fed_by = {block + names.up}})};
@@ -139,8 +140,8 @@ class WhisperDecoder : public LanguageModel {
 
  private:
   struct Block {
-    Attention self, cross;
-    Mlp mlp;
+    WhisperAttention self, cross;
+    WhisperMlp mlp;
   };
 
   static void share_queries(const Batch& batch, const mx::array& queries) {
@@ -167,7 +168,7 @@ struct WhisperEncoder::Weights {
   ops::Convolution conv1, conv2;
   mx::array positions;
   ops::Norm norm;
-  std::vector<std::pair<Attention, Mlp>> blocks = {};
+  std::vector<std::pair<WhisperAttention, WhisperMlp>> blocks = {};
   std::vector<std::vector<ops::Linear>> for_decoder = {};
   bool quantized = false;
 };

@@ -6,12 +6,12 @@
 namespace mi::models {
 namespace {
 
-constexpr int kMaxLayers = 256, kMaxWidth = 1 << 16, kMaxVocab = 1 << 20, kMaxPositions = 1 << 13, kMaxMelBins = 200;
+constexpr int kMaxBlocks = 256, kMaxWidth = 1 << 16, kMaxVocab = 1 << 20, kMaxPositions = 1 << 13, kMaxMelBins = 200;
 
 WhisperConfig from_openai(const Json& config) {
   const int width = config["n_audio_state"].size(kMaxWidth);
   const auto stack = [&](const std::string& prefix) -> WhisperConfig::Stack {
-    return {config[prefix + "layer"].size(kMaxLayers), config[prefix + "head"].size(width), 4 * width,
+    return {config[prefix + "layer"].size(kMaxBlocks), config[prefix + "head"].size(width), 4 * width,
             config[prefix + "ctx"].size(kMaxPositions)};
   };
   return {config["n_mels"].size(kMaxMelBins),
@@ -29,7 +29,7 @@ WhisperConfig from_transformers(const Json& config) {
   }
   const int width = config["d_model"].size(kMaxWidth);
   const auto stack = [&](const std::string& prefix, const char* positions) -> WhisperConfig::Stack {
-    return {config[prefix + "layers"].size(kMaxLayers), config[prefix + "attention_heads"].size(width),
+    return {config[prefix + "layers"].size(kMaxBlocks), config[prefix + "attention_heads"].size(width),
             config[prefix + "ffn_dim"].size(4 * kMaxWidth), config[positions].size(kMaxPositions)};
   };
   return {config["num_mel_bins"].size(kMaxMelBins),  width,

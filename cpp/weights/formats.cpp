@@ -20,7 +20,7 @@ mx::Shape extended(mx::Shape rows, std::initializer_list<int> more) {
   return rows;
 }
 
-int count_of(const mx::Shape& rows) { return std::accumulate(rows.begin(), rows.end(), 1, std::multiplies()); }
+int rows_in(const mx::Shape& rows) { return std::accumulate(rows.begin(), rows.end(), 1, std::multiplies()); }
 
 void require_multiple(const std::string& module, int size, int step, const std::string& detail) {
   if (size % step) throw Error(Code::invalid_model, module, " has no whole groups", detail, ".", kMismatch);
@@ -44,18 +44,18 @@ StoredMatrix take_gguf(Tensors& tensors, const std::string& name, const mx::Shap
   }
   tensors.take_any(name, extended(rows, {inputs}));
   const ops::Format format = cpu::format_of(*coding);
-  if (inputs % cpu::block_type(*coding)->weights || tensor.bytes != count_of(rows) * cpu::row_bytes(inputs, format)) {
+  if (inputs % cpu::block_type(*coding)->weights || tensor.bytes != rows_in(rows) * cpu::row_bytes(inputs, format)) {
     throw Error(Code::invalid_model, "In ", tensor.file->path(), ", the tensor ", name, " has ", tensor.bytes,
                 " bytes, which are not the shape ", describe(tensor.shape), " in whole blocks of ", tensor.dtype_name,
                 ". Download or convert it again.");
   }
-  return StoredMatrix::of(format, count_of(rows), inputs, {tensor});
+  return StoredMatrix::of(format, rows_in(rows), inputs, {tensor});
 }
 
 StoredMatrix take_gpt_oss(Tensors& tensors, const std::string& module, const mx::Shape& rows, int inputs) {
   const std::string detail = join(" (", inputs, " inputs in mxfp4)");
   require_multiple(module, inputs, 32, detail);
-  return StoredMatrix::of(cpu::format_of(Coding::mxfp4), count_of(rows), inputs,
+  return StoredMatrix::of(cpu::format_of(Coding::mxfp4), rows_in(rows), inputs,
                           {tensors.take(module + kBlocks, extended(rows, {inputs / 32, 16}), mx::uint8, detail),
                            tensors.take(module + kBlockScales, extended(rows, {inputs / 32}), mx::uint8, detail)});
 }
@@ -145,7 +145,7 @@ bool has_float_matrix(const Tensors& tensors, const std::string& module) {
 
 StoredMatrix take_matrix(Tensors& tensors, const StoredPrecisions& precisions, const std::string& module,
                          const std::string& path, const mx::Shape& rows, int inputs) {
-  const int outputs = count_of(rows);
+  const int outputs = rows_in(rows);
   const std::string name = weights_name(tensors, module);
   if (name == module + kBlocks) return take_gpt_oss(tensors, module, rows, inputs);
   if (!tensors.has(module + ".scales")) {

@@ -12,7 +12,7 @@ constexpr uint32_t kEntryMark = 0x04034b50, kDirectoryMark = 0x02014b50;
 constexpr size_t kEntryBytes = 30, kMaxEntries = 100'000;
 
 // MLX writes bfloat16 as two raw bytes.
-constexpr std::pair<std::string_view, mx::Dtype> kDtypes[] = {
+constexpr std::pair<std::string_view, mx::Dtype> kNumpyTypes[] = {
     {"<f4", mx::float32}, {"<f2", mx::float16}, {"<V2", mx::bfloat16}, {"|V2", mx::bfloat16},
     {"<u4", mx::uint32},  {"<i4", mx::int32},   {"<i8", mx::int64}};
 
@@ -71,7 +71,7 @@ class Archive {
     const std::string header = text(offset + 10, number<uint16_t>(offset + 8));
     StoredTensor tensor{
         file_, name, std::string(field(header, "'descr'", '\'', '\'')), {}, {}, offset + 10 + header.size(), 0};
-    for (const auto& [spelling, dtype] : kDtypes) {
+    for (const auto& [spelling, dtype] : kNumpyTypes) {
       if (tensor.dtype_name == spelling) tensor.dtype = dtype;
     }
     if (!tensor.dtype) refuse(join("has ", name, " in the type ", tensor.dtype_name, ", which is not supported"));

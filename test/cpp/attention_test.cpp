@@ -3,8 +3,7 @@
 #include "cache/kv_cache.h"
 #include "check.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::attention_test {
 
 struct Heads {
   int queries, keys, dim;
@@ -141,5 +140,4 @@ TEST("attention: steps queued one behind another do not copy the cache") {
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::attention_test

@@ -6,8 +6,7 @@
 #include "cache/prefix_cache.h"
 #include "check.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::cache_test {
 
 using cache::KvCache;
 
@@ -231,5 +230,4 @@ TEST("prefix cache: counts shared pages once, drops what is covered, and keeps u
   CHECK(prefixes.evict() && !prefixes.evict() && prefixes.bytes() == 0 && plan->budget->used() == 0);
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::cache_test

@@ -3,8 +3,7 @@
 
 #include "engine.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::decoding_test {
 
 using Tokens = std::vector<uint32_t>;
 constexpr uint32_t kStop = 300;
@@ -175,5 +174,4 @@ TEST("decoding: the filters and the mask agree between the backends") {
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::decoding_test

@@ -8,8 +8,7 @@
 #include "engine.h"
 #include "models/registry.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::drafter_test {
 
 namespace fs = std::filesystem;
 
@@ -185,5 +184,4 @@ TEST("diffusion: a canvas has transformers' logits, with and without self-condit
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::drafter_test

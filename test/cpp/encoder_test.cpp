@@ -3,8 +3,7 @@
 #include "engine.h"
 #include "engine/embedder_load.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::encoder_test {
 
 namespace fs = std::filesystem;
 using Outputs = Collector<engine::Nothing, std::vector<float>>;
@@ -101,5 +100,4 @@ TEST("encoders: attention over long packed texts matches its twin") {
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::encoder_test

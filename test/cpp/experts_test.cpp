@@ -3,8 +3,7 @@
 #include "engine.h"
 #include "weights/expert_policy.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::experts_test {
 
 TEST("experts: the policy evicts one that is offered, and that a plain count finds least wanted") {
   constexpr int kExperts = 24;
@@ -66,5 +65,4 @@ const bool streamed =
               std::vector<std::string>{"granitemoe", "gpt_oss", "gpt_oss-mxfp4", "mixtral", "mixtral-q4"},
               std::identity(), check_streamed);
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::experts_test

@@ -10,8 +10,7 @@
 #include "weights/loader.h"
 #include "weights/tensor_writer.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::formats_test {
 
 using ops::Coding;
 using Arrays = std::map<std::string, mx::array>;
@@ -296,5 +295,4 @@ TEST("encoders: matrices that are sensitive, or do not suit the mode, are affine
   CHECK(given(512, 100, false) == std::tuple(0, 0, Coding::affine));
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::formats_test

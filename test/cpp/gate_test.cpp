@@ -7,8 +7,7 @@
 #include "check.h"
 #include "draft/ngram.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::gate_test {
 
 using namespace draft;
 using Curve = std::function<double(int extra)>;
@@ -175,5 +174,4 @@ TEST("draft: part of a tree starts with its likeliest path") {
   CHECK(spelled(kept) == "ab|y|xz" && kept.trunk() == 2 && kept.guesses[2].parent == 0, spelled(kept));
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::gate_test

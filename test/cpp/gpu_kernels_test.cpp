@@ -7,8 +7,7 @@
 #include "ops/sampling.h"
 #include "ops/trial.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::gpu_kernels_test {
 
 using ops::Coding;
 using ops::Curve;
@@ -345,5 +344,4 @@ TEST("gpu-kernels: a trellis has a twin in MLX, and takes no more memory than on
   gpu::take_warning();
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::gpu_kernels_test

@@ -4,8 +4,7 @@
 
 #include "check.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::json_test {
 
 TEST("json: reads what Python writes") {
   const Json json = Json::parse(
@@ -33,5 +32,4 @@ TEST("json: every truncation is refused") {
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::json_test

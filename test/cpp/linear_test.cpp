@@ -3,8 +3,7 @@
 #include "matrices.h"
 #include "ops/attention.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::linear_test {
 
 using ops::Format;
 using ops::Real;
@@ -205,5 +204,4 @@ TEST("linear: embeddings are the stored weights, in every format") {
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::linear_test

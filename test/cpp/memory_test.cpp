@@ -6,8 +6,7 @@
 #include "cache/kv_cache.h"
 #include "check.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::memory_test {
 
 constexpr int kHeads = 3;
 const std::vector<int> kLengths{300, 1, 128};
@@ -102,5 +101,4 @@ TEST("attention: behind a mask, a branch gives what it gives alone") {
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::memory_test

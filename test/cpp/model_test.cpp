@@ -6,8 +6,7 @@
 #include "engine.h"
 #include "weights/checkpoint.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::model_test {
 
 namespace fs = std::filesystem;
 const fs::path kFixtures = "test/fixtures/models";
@@ -197,5 +196,4 @@ TEST("models: quantizing while loading stays close to the float model") {
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::model_test

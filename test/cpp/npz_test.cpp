@@ -5,8 +5,7 @@
 
 #include "check.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::npz_test {
 
 TEST("npz: a damaged archive is refused by name, or read within its bounds") {
   const File original("test/fixtures/speech/models/mlx-q4/weights.npz");
@@ -38,5 +37,4 @@ TEST("npz: a damaged archive is refused by name, or read within its bounds") {
   std::filesystem::remove(path);
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::npz_test

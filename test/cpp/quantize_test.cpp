@@ -2,8 +2,7 @@
 
 #include "matrices.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::quantize_test {
 
 using ops::Real;
 
@@ -88,5 +87,4 @@ TEST("quantize: half-precision conversions agree with MLX for every value, and b
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::quantize_test

@@ -3,8 +3,7 @@
 #include "engine.h"
 #include "ops/primitive.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::runner_test {
 
 constexpr int kVocab = 1000;
 
@@ -109,5 +108,4 @@ TEST("runner: an id outside the vocabulary fails its own request, and disposal f
   error_of(Code::disposed, [&] { generate(rig.runner, {{1}, 1})->wait(); });
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::runner_test

@@ -7,8 +7,7 @@
 #include "check.h"
 #include "decode/sampler.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::sampling_test {
 
 std::vector<float> numbers_of(const Json& list) {
   std::vector<float> numbers;
@@ -101,5 +100,4 @@ TEST("sampling: the bias and the penalties follow their formulas") {
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::sampling_test

@@ -6,8 +6,7 @@
 #include "check.h"
 #include "cpu/pool.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::scheduler_test {
 
 using engine::Demand;
 
@@ -122,5 +121,4 @@ TEST("reuse: snapshots follow the first message, the last two, the fork and the 
   CHECK(engine::plan_snapshots(tokens, {}, {0, 12, 12, false}).empty());
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::scheduler_test

@@ -5,8 +5,7 @@
 #include "engine.h"
 #include "engine/session_jobs.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::soak_test {
 
 namespace fs = std::filesystem;
 using Tokens = std::vector<uint32_t>;
@@ -181,5 +180,4 @@ const bool soaks = add_tests(
     },
     [](const Soak& soak) { Soaker(soak).run(); });
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::soak_test

@@ -5,8 +5,7 @@
 #include "engine/window_jobs.h"
 #include "speech/vad.h"
 
-namespace mi::test {
-namespace {
+namespace mi::test::whisper_test {
 
 namespace fs = std::filesystem;
 const fs::path kFixtures = "test/fixtures/speech";
@@ -273,5 +272,4 @@ TEST("vad: matches Silero's probabilities, however the recording is cut") {
   }
 }
 
-}  // namespace
-}  // namespace mi::test
+}  // namespace mi::test::whisper_test
