@@ -22,11 +22,15 @@ void Pace::record(int step_tokens, double step_seconds) {
   if (!tokens || step_seconds / step_tokens < seconds / tokens) *this = {step_tokens, step_seconds};
 }
 
-double Pace::least_seconds(double step_tokens) const {
-  return tokens ? seconds * std::min(1.0, step_tokens / tokens) : 0;
-}
-
 Costs::Costs(int sequences, const Pace& pace) : sequences_(sequences), pace_(pace) {}
+
+// Past the pace's own size, each token costs no less than those on the way there.
+double Costs::least_cost(double extra) const {
+  if (!pace_.tokens) return 0;
+  const double cost = in_units(pace_.seconds), reached = pace_.tokens - sequences_;
+  if (extra <= reached) return cost * (sequences_ + extra) / pace_.tokens;
+  return reached > 0 && cost > 1 ? 1 + (cost - 1) * extra / reached : cost;
+}
 
 double Costs::of_step(double extra) const {
   const auto above = measured_.upper_bound(int(extra));
@@ -38,7 +42,7 @@ double Costs::of_step(double extra) const {
   // The first guess may cost more than the others, if it keeps a device from running ahead.
   const double slope = measured_.size() > 2 ? slope_from(*std::next(measured_.begin())) / 2 : 0.25 / (sequences_ + 4);
   if (extra == low) return below.cost;
-  return std::max(below.cost + std::max(slope, 0.0) * (extra - low), in_units(pace_.least_seconds(sequences_ + extra)));
+  return std::max(below.cost + std::max(slope, 0.0) * (extra - low), least_cost(extra));
 }
 
 bool Costs::needs_unit() const { return !unit_ || steps_ - measured_.at(0).step >= kUnitPeriod; }

@@ -10,7 +10,6 @@ struct Pace {
   double seconds = 0;
 
   void record(int step_tokens, double step_seconds);
-  double least_seconds(double step_tokens) const;
 };
 
 // What steps of one number of sequences have lately cost. The unit is a step without guesses, whose seconds drift with
@@ -39,6 +38,8 @@ class Costs {
     double cost, weight;
     long step;
   };
+
+  double least_cost(double extra) const;
 
   int sequences_;
   const Pace& pace_;

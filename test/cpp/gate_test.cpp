@@ -109,6 +109,9 @@ TEST("gate: hopes for no step to be faster than prompts have been") {
   CHECK(hoped < 2 && costs.of_step(32) == hoped);
   pace.record(200, 2);
   CHECK(std::abs(costs.of_step(32) - 4) < 1e-9 && costs.of_step(0) == 1, costs.of_step(32));
+  // A slow machine reads its prompts in small steps.
+  pace.record(16, 0.15);
+  CHECK(std::abs(costs.of_step(32) - 3) < 1e-9, costs.of_step(32));
 }
 
 Draft graded(std::vector<int> grades) {
@@ -121,7 +124,7 @@ TEST("gate: gives a batch's room to the likeliest guesses, within each depth") {
   const Acceptance acceptance;
   const Draft sure = graded({7, 7, 7, 0, 7}), unsure = graded({0, 7, 7});
   const std::vector<Prospect> prospects{{&unsure, &acceptance, 16}, {&sure, &acceptance, 16}, {&sure, &acceptance, 2}};
-  const Verdict verdict = choose(prospects, measured(3, 0.08));
+  const Verdict verdict = choose(prospects, measured(3, 0.05));
   CHECK(verdict == (Verdict{{0, 0, 0}, {1, 1, 1, 0, 0}, {1, 1, 0, 0, 0}}));
   CHECK(choose(prospects, measured(3, 0.4))[1] == std::vector<bool>(5));
 
@@ -130,6 +133,24 @@ TEST("gate: gives a batch's room to the likeliest guesses, within each depth") {
   for (const auto& kept : choose_all(std::vector<Prospect>(8, {&longest, &acceptance, 16})))
     total += std::accumulate(kept.begin(), kept.end(), 0);
   CHECK(total == kMaxGuesses);
+}
+
+TEST("gate: wastes little on a batch that has to wait for a reply without guesses") {
+  const Acceptance acceptance;
+  const Draft likely = graded(std::vector(kMaxDepth, 6)), none;
+  const double slope = 0.04;
+  const auto wasted = [&](const Draft& last) {
+    std::vector<Prospect> prospects(3, {&likely, &acceptance, 16});
+    prospects.push_back({&last, &acceptance, 16});
+    double guesses = 0, wrong = 0;
+    for (const auto& kept : choose(prospects, measured(4, slope))) {
+      for (int depth = 0; depth < std::ranges::count(kept, true); ++depth, ++guesses)
+        wrong += 1 - std::pow(kUsualChances[6], depth + 1);
+    }
+    return slope * wrong / (1 + slope * guesses);
+  };
+  CHECK(wasted(none) > 0 && wasted(none) < 0.02, wasted(none));
+  CHECK(wasted(likely) > 0.1, wasted(likely));
 }
 
 TEST("gate: runs a drafter only while that can pay") {
