@@ -3,7 +3,7 @@
 namespace mi::engine {
 namespace {
 
-// Each item that is opened looks at all of them.
+// Finding one walks them all.
 constexpr size_t kMaxKept = 4096;
 
 }  // namespace

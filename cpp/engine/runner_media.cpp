@@ -7,7 +7,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kSlice = std::chrono::milliseconds(50);
+constexpr auto kEncodingSlice = std::chrono::milliseconds(50);
 // Of the prefix cache's bytes, the share that features keep when sequences want it too.
 constexpr size_t kFeatureShare = 8;
 
@@ -44,7 +44,7 @@ bool Runner::encode_slice() {
   collect(std::exchange(in_flight_, {}));
   Row& row = *waiting[slices_++ % waiting.size()];
   try {
-    for (auto encoded = pending_of(row); encoded && !encoded->features && Clock::now() < started + kSlice;)
+    for (auto encoded = pending_of(row); encoded && !encoded->features && Clock::now() < started + kEncodingSlice;)
       media_->advance(encoded);
   } catch (...) {
     ops::drain(model_->backend());

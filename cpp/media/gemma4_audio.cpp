@@ -10,7 +10,7 @@
 namespace mi::media {
 namespace {
 
-constexpr const char* kDefaults = R"({
+constexpr const char* kGemmaAudioDefaults = R"({
   "hidden_size": 1024, "num_hidden_layers": 12, "num_attention_heads": 8, "hidden_act": "silu", "conv_kernel_size": 5,
   "subsampling_conv_channels": [128, 32], "residual_weight": 0.5, "attention_chunk_size": 12, "rms_norm_eps": 1e-6,
   "attention_context_left": 13, "attention_logit_cap": 50, "use_clipped_linears": true, "output_proj_dims": 1536})";
@@ -95,6 +95,8 @@ class AudioEncoder : public Encoder {
       throw Error(Code::invalid_argument, "A sound has ", count, " samples, but this model's encoder takes from ",
                   LogMel::kHop + 1, " to ", kMaxSamples, ", which is 30 seconds. Cut a longer one into parts.");
     }
+    if (!std::ranges::all_of(item.samples, [](float sample) { return std::isfinite(sample); }))
+      throw Error(Code::invalid_argument, "A sound has samples that are NaN or infinite. They must be from -1 to 1.");
     // The most that a stage makes is some five arrays for each delay of its attention.
     const size_t values = std::max(64 * length * hidden_, size_t(10) * kRun * bins_ * bins_);
     return {int(length), 0, Lookahead::none, values * sizeof(float),
@@ -137,7 +139,7 @@ class AudioEncoder : public Encoder {
 }  // namespace
 
 std::unique_ptr<Encoder> build_gemma4_audio(const Order& order) {
-  return std::make_unique<AudioEncoder>(order, order.config.with(kDefaults));
+  return std::make_unique<AudioEncoder>(order, order.config.with(kGemmaAudioDefaults));
 }
 
 }  // namespace mi::media

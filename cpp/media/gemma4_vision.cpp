@@ -8,7 +8,7 @@
 namespace mi::media {
 namespace {
 
-constexpr const char* kDefaults = R"({
+constexpr const char* kGemmaVisionDefaults = R"({
   "hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 16, "num_attention_heads": 12, "head_dim": 64,
   "hidden_activation": "gelu_pytorch_tanh", "rms_norm_eps": 1e-6, "patch_size": 16, "pooling_kernel_size": 3,
   "position_embedding_size": 10240})";
@@ -51,7 +51,7 @@ Vision::Block load_block(const Vision& vision, const std::string& path, float ep
 }  // namespace
 
 std::unique_ptr<Encoder> build_gemma4_vision(const Order& order) {
-  const Json config = order.config.with(kDefaults);
+  const Json config = order.config.with(kGemmaVisionDefaults);
   weights::Loader& loader = order.loader;
   const std::string prefix = order.before("patch_embedder.");
   const float eps = float(config["rms_norm_eps"].positive());

@@ -10,11 +10,11 @@
 namespace mi::media {
 namespace {
 
-constexpr const char* kDefaults = R"({
+constexpr const char* kQwenDefaults = R"({
   "depth": 27, "hidden_size": 1152, "intermediate_size": 4304, "num_heads": 16, "hidden_act": "gelu_pytorch_tanh",
   "patch_size": 16, "spatial_merge_size": 2, "temporal_patch_size": 2, "num_position_embeddings": 2304,
   "deepstack_visual_indexes": [8, 16, 24]})";
-constexpr float kEps = 1e-6f;
+constexpr float kQwenEps = 1e-6f;
 
 // The two of the table's `side` rows or columns between which one of the picture's `count` lies. Their ends coincide.
 std::array<Vision::Tap, 2> neighbours(int index, int count, int side) {
@@ -25,7 +25,7 @@ std::array<Vision::Tap, 2> neighbours(int index, int count, int side) {
 // An MLP of a cell's patches, side by side. Its norm is of each patch, or else of the whole cell.
 Vision::Outlet merger(const Vision& vision, const std::string& path, int block, bool norms_cell) {
   const int width = vision.cell * vision.cell * vision.hidden, normed = norms_cell ? width : vision.hidden;
-  const ops::Norm norm = vision.loader.layer_norm(path + ".norm", normed, kEps);
+  const ops::Norm norm = vision.loader.layer_norm(path + ".norm", normed, kQwenEps);
   const ops::Linear first = vision.loader.linear(path + ".linear_fc1", width, width, true);
   const ops::Linear second = vision.loader.linear(path + ".linear_fc2", vision.model_hidden, width, true);
   return {block, [=, backend = vision.backend](const mx::array& x) {
@@ -39,7 +39,7 @@ Vision::Outlet merger(const Vision& vision, const std::string& path, int block, 
 }  // namespace
 
 std::unique_ptr<Encoder> build_qwen3_vl(const Order& order) {
-  const Json config = order.config.with(kDefaults);
+  const Json config = order.config.with(kQwenDefaults);
   weights::Loader& loader = order.loader;
   const std::string prefix = order.before("patch_embed.");
   Vision vision(order, config, "depth", "num_heads");
@@ -70,13 +70,14 @@ std::unique_ptr<Encoder> build_qwen3_vl(const Order& order) {
 
   return vision.finish(prefix + "blocks.", [&](const std::string& path) {
     const int hidden = vision.hidden, width = vision.heads * vision.dim;
-    const auto heads = loader.linears(path + "attn.qkv", {{"", width}, {"", width}, {"", width}}, hidden, true, {});
+    const auto heads =
+        loader.linears(path + "attn.qkv", {{"", width}, {"", width}, {"", width}}, hidden, true, vision.usage);
     const auto [up, down] = vision.load_mlp(path + "mlp.linear_fc1", path + "mlp.linear_fc2");
-    return Vision::Block{loader.layer_norm(path + "norm1", hidden, kEps),
-                         loader.layer_norm(path + "norm2", hidden, kEps),
+    return Vision::Block{loader.layer_norm(path + "norm1", hidden, kQwenEps),
+                         loader.layer_norm(path + "norm2", hidden, kQwenEps),
                          {{heads[0]}, {heads[1]}, {heads[2]}},
                          {up},
-                         {loader.linear(path + "attn.proj", hidden, width, true)},
+                         vision.linear(path + "attn.proj", hidden, width),
                          down};
   });
 }

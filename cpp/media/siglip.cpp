@@ -8,7 +8,7 @@
 namespace mi::media {
 namespace {
 
-constexpr const char* kDefaults = R"({
+constexpr const char* kSiglipDefaults = R"({
   "hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12, "image_size": 224,
   "patch_size": 16, "hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": 1e-6})";
 constexpr int kMaxSide = 4096;
@@ -38,16 +38,14 @@ struct Siglip : Vision {
     cell = cell_side;
     outlets = {{depth - 1, std::move(outlet)}};
     return Vision::finish(prefix + "encoder.layers.", [&](const std::string& path) {
-      const auto linear = [&](const char* name, int outputs, int inputs) {
-        return Projection{loader.linear(join(path, "self_attn.", name), outputs, inputs, true)};
-      };
       const int width = heads * dim;
+      const auto input = [&](const char* name) { return linear(path + name, width, hidden); };
       const auto [up, down] = load_mlp(path + "mlp.fc1", path + "mlp.fc2");
       return Block{norm(path + "layer_norm1"),
                    norm(path + "layer_norm2"),
-                   {linear("q_proj", width, hidden), linear("k_proj", width, hidden), linear("v_proj", width, hidden)},
+                   {input("self_attn.q_proj"), input("self_attn.k_proj"), input("self_attn.v_proj")},
                    {up},
-                   linear("out_proj", hidden, width),
+                   linear(path + "self_attn.out_proj", hidden, width),
                    down};
     });
   }
@@ -65,7 +63,7 @@ struct Siglip : Vision {
 std::unique_ptr<Encoder> build_idefics3(const Order& order) {
   Siglip tower(
       order,
-      order.config.with(R"({"hidden_size": 1152, "num_attention_heads": 16, "patch_size": 32})").with(kDefaults));
+      order.config.with(R"({"hidden_size": 1152, "num_attention_heads": 16, "patch_size": 32})").with(kSiglipDefaults));
   const int cell = order.outer["scale_factor"].size_or(2, 64), width = cell * cell * tower.hidden;
   const std::string name = "modality_projection.proj";
   const ops::Linear linear = order.loader.linear(order.before(name) + name, order.hidden, width, false);
@@ -76,7 +74,7 @@ std::unique_ptr<Encoder> build_idefics3(const Order& order) {
 
 // A cell's patches are pooled.
 std::unique_ptr<Encoder> build_gemma3(const Order& order) {
-  Siglip tower(order, order.config.with(kDefaults));
+  Siglip tower(order, order.config.with(kSiglipDefaults));
   weights::Loader& loader = order.loader;
   const int across = int(std::sqrt(order.outer["mm_tokens_per_image"].size_or(256, 1 << 16)));
   const int cell = tower.side() / across;

@@ -43,12 +43,11 @@ void Vision::load_stem(const std::string& path) {
 
 std::pair<Projection, Projection> Vision::load_mlp(const std::string& first, const std::string& second) const {
   const int wide = round_up(inner, 64);
-  if (inner % 32 == 0 || !loader.quantizes())
-    return {{loader.linear(first, inner, hidden, true)}, {loader.linear(second, hidden, inner, true)}};
+  if (inner % 32 == 0 || !loader.quantizes()) return {linear(first, inner, hidden), linear(second, hidden, inner)};
   const auto repeat_last = [last = inner - 1](int row) { return std::min(row, last); };
-  return {{{loader.place(first, loader.stored(first, {inner}, hidden).pick(wide, repeat_last), {}),
+  return {{{loader.place(first, loader.stored(first, {inner}, hidden).pick(wide, repeat_last), usage),
             loader.keep(mx::pad(loader.floats(first + ".bias", {inner}), std::pair(0, wide - inner)))}},
-          {{loader.place(second, loader.stored(second, {hidden}, inner).widened(wide), {}),
+          {{loader.place(second, loader.stored(second, {hidden}, inner).widened(wide), usage),
             loader.array(second + ".bias", {hidden})}}};
 }
 

@@ -39,6 +39,10 @@ struct Vision {
 
   // From the weights of a convolution over one patch, in PyTorch's layout or in MLX's.
   void load_stem(const std::string& path);
+  // With a bias, for a block.
+  Projection linear(const std::string& path, int outputs, int inputs) const {
+    return {loader.linear(path, outputs, inputs, true, usage)};
+  }
   // Two layers with biases. If they are to be quantized, zeros fill the inputs of the second up to a whole group.
   std::pair<Projection, Projection> load_mlp(const std::string& first, const std::string& second) const;
   // Calls `make` with the prefix of each block, and then leaves this one empty.
@@ -48,6 +52,8 @@ struct Vision {
   weights::Loader& loader;
   const ops::Backend backend;
   const int depth, hidden, inner, heads, dim, model_hidden;
+  // On SmolVLM, inputs this coarse add less error than 8-bit weights do. Spans of 64 would double it.
+  const weights::Usage usage{.coarse_span = 32};
   // Pixels along a patch, patches along a cell, and frames in a patch.
   const int patch;
   int cell = 1, frames = 1;

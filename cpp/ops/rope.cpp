@@ -60,9 +60,11 @@ mx::array Rope::amplify(const mx::array& rotated) const {
 mx::array rotate_by(const mx::array& heads, const mx::array& rotations) {
   const int pairs = rotations.shape(1) / 2;
   const std::vector<mx::array> by = mx::split(rotations, 2, 1);
-  std::vector<mx::array> parts = mx::split(mx::astype(heads, mx::float32), mx::Shape{pairs, 2 * pairs}, 3);
-  parts = {parts[0] * by[0] - parts[1] * by[1], parts[1] * by[0] + parts[0] * by[1], parts[2]};
-  if (heads.shape(3) == 2 * pairs) parts.pop_back();
+  const mx::Shape cuts = heads.shape(3) > 2 * pairs ? mx::Shape{pairs, 2 * pairs} : mx::Shape{pairs};
+  std::vector<mx::array> parts = mx::split(mx::astype(heads, mx::float32), cuts, 3);
+  const mx::array first = parts[0], second = parts[1];
+  parts[0] = first * by[0] - second * by[1];
+  parts[1] = second * by[0] + first * by[1];
   return mx::astype(mx::concatenate(std::move(parts), 3), heads.dtype());
 }
 

@@ -41,7 +41,8 @@ def content(image: str, video: str = "", audio: str = "") -> str:
 
 
 def template(start: str, turn: str, reply: str) -> str:
-    return f"{start}{{% for message in messages %}}{turn}{{% endfor %}}{{% if add_generation_prompt %}}{reply}{{% endif %}}"
+    turns = f"{{% for message in messages %}}{turn}{{% endfor %}}"
+    return f"{start}{turns}{{% if add_generation_prompt %}}{reply}{{% endif %}}"
 
 
 NEWLINE = "{{ '\\n' }}"
@@ -347,8 +348,10 @@ GEMMA4 = MediaCase(
             },
         }
     },
-    configured_tokens={f"{key}_index" if key == "eoa_token" else f"{key}_id": mark for key, mark in GEMMA4_MARKS.items()}
-    | {"video_token_id": "<|video|>"},
+    configured_tokens={
+        f"{key}_index" if key == "eoa_token" else f"{key}_id": mark
+        for key, mark in (GEMMA4_MARKS | {"video_token": "<|video|>"}).items()
+    },
     other_tokens=["<|turn>"],
     named_tokens=GEMMA_TOKENS | GEMMA4_MARKS | {"eos_token": "<turn|>"},
     template=template(

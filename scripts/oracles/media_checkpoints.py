@@ -8,6 +8,7 @@ Each folder is a whole model that transformers' processor loads, and holds expec
     runs       uint32  [items, 2]          the start and the length of each item
     item.N     uint8   [frames, height, width, 3], or float16 [samples]
     mean, std  float32 [3]                 in units of a pixel
+    rounding   float32 [1]                 transformers' own relative error with weights and inputs rounded to 8 bits
 
 A folder whose name ends in -mlx is mlx-vlm's conversion to 8 bits, with only its config and weights.
 
@@ -102,7 +103,8 @@ def process(processor: Any, case: MediaCase, values: list[np.ndarray]) -> dict[s
     given: Config = {}
     for (kind, _), value in zip(case.parts, values):
         content += [{"type": kind}, {"type": "text", "text": " and then"}]
-        given.setdefault("audio" if kind == "audio" else f"{kind}s", []).append(value.astype(np.float32) if kind == "audio" else value)
+        key, value = ("audio", value.astype(np.float32)) if kind == "audio" else (f"{kind}s", value)
+        given.setdefault(key, []).append(value)
     content.append({"type": "text", "text": " what is there to see?"})
     text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
     if "videos" in given:
@@ -141,7 +143,10 @@ def items_of(case: MediaCase, values: list[np.ndarray], inputs: Config, mean: An
     together = case.config["vision_config"].get("temporal_patch_size", 1)
     items: list[np.ndarray] = []
     for (kind, _), value in zip(case.parts, values):
-        items += np.split(value, len(value) // together) if kind == "video" else [value[None] if kind == "image" else value]
+        if kind == "video":
+            items += np.split(value, len(value) // together)
+        else:
+            items.append(value[None] if kind == "image" else value)
     return items
 
 
@@ -150,6 +155,24 @@ def load(folder: Path, config: Config) -> PreTrainedModel:
     return AutoModelForImageTextToText.from_pretrained(
         folder, config=described, dtype=torch.float32, attn_implementation="eager"
     )
+
+
+def rounded(x: torch.Tensor, symmetric: bool) -> torch.Tensor:
+    """To 8 bits, in groups of 32 along the last axis."""
+    groups = x.unflatten(-1, (-1, 32))
+    high = (groups.abs() if symmetric else groups).amax(-1, keepdim=True)
+    low = -high if symmetric else groups.amin(-1, keepdim=True)
+    step = (high - low).clamp(min=1e-20) / (254 if symmetric else 255)
+    return (((groups - low) / step).round() * step + low).flatten(-2)
+
+
+def in_eight_bits(model: PreTrainedModel) -> PreTrainedModel:
+    for module in model.modules():
+        if isinstance(module, (torch.nn.Linear, torch.nn.Embedding)) and module.weight.shape[-1] % 32 == 0:
+            module.weight.copy_(rounded(module.weight, False))
+            if isinstance(module, torch.nn.Linear):
+                module.register_forward_pre_hook(lambda _, inputs: rounded(inputs[0], True))
+    return model
 
 
 def write_expected(folder: Path, case: MediaCase, config: Config) -> None:
@@ -168,6 +191,9 @@ def write_expected(folder: Path, case: MediaCase, config: Config) -> None:
     positions = [*ends, *range(len(prompt) - 1, len(prompt) + GREEDY_STEPS - 1)]
     logits = logits_of(model, inputs, greedy)[positions]
 
+    def change_by(other: PreTrainedModel, given: dict[str, torch.Tensor]) -> float:
+        return float((logits_of(other, given, greedy)[positions] - logits).std() / logits.std())
+
     pictures = processor.image_processor
     mean, std = (np.array(numbers, np.float32) * 255 for numbers in (pictures.image_mean, pictures.image_std))
     items = items_of(case, values, inputs, mean, std)
@@ -179,17 +205,17 @@ def write_expected(folder: Path, case: MediaCase, config: Config) -> None:
         "runs": np.stack([starts, ends - starts], 1).astype(np.uint32),
         "mean": mean,
         "std": std,
+        "rounding": np.array([change_by(in_eight_bits(load(folder, config)), inputs)], np.float32),
     } | {f"item.{i}": item for i, item in enumerate(items)}
     save_arrays({key: np.ascontiguousarray(value) for key, value in expected.items()}, folder / "expected.safetensors")
 
     others = [(model, process(processor, case, [value[::-1].copy() for value in values]))]
     others += [(load(folder, merged(config, mistake)), inputs) for mistake in case.mistakes]
-    moves = [float((logits_of(*other, greedy)[positions] - logits).std() / logits.std()) for other in others]
-    print(f"{folder.name}: {len(prompt)} tokens; other media, and each mistake, move the logits by {np.round(moves, 3)}")
+    moves = [change_by(*other) for other in others]
+    print(f"{folder.name}: other media, and each mistake, move the logits by {np.round(moves, 3)}")
     assert min(moves) > SENSITIVITY
     halved = {key: value.half() if value.is_floating_point() else value for key, value in inputs.items()}
-    error = (logits_of(model.half(), halved, greedy)[positions] - logits).std() / logits.std()
-    print(f"{folder.name}: in float16, transformers errs by {error:.4f}")
+    print(f"    float16 by {change_by(model.half(), halved):.4f}, and 8 bits by {expected['rounding'][0]:.4f}")
 
 
 def write_converted(folder: Path) -> None:

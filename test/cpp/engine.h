@@ -63,26 +63,37 @@ inline engine::LoadedModel load(engine::LoadSpec spec) {
   return listener->wait();
 }
 
+using Media = std::vector<std::shared_ptr<const media::Item>>;
+
+template <class Request, class... Arguments>
+void submit(const std::shared_ptr<engine::Runner>& runner, Media media, Arguments... arguments) {
+  engine::post([=] {
+    const auto request = std::make_shared<Request>(arguments...);
+    request->media = media;
+    runner->submit(request);
+  });
+}
+
 inline std::shared_ptr<Reply> generate(const std::shared_ptr<engine::Runner>& runner, engine::GenerationSpec spec,
-                                       size_t cancel_after = 0) {
+                                       size_t cancel_after = 0, Media media = {}) {
   const auto reply = std::make_shared<Reply>();
   reply->cancel_after = cancel_after;
-  engine::post([=] { runner->submit(std::make_shared<engine::Generation>(spec, reply)); });
+  submit<engine::Generation>(runner, media, spec, reply);
   return reply;
 }
 
 using Beams = Collector<engine::GenerationProgress, std::vector<decode::Hypothesis>>;
 
 inline std::shared_ptr<Beams> search(const std::shared_ptr<engine::Runner>& runner, engine::GenerationSpec spec,
-                                     decode::BeamOptions options) {
+                                     decode::BeamOptions options, Media media = {}) {
   const auto beams = std::make_shared<Beams>();
-  engine::post([=] { runner->submit(std::make_shared<engine::BeamGeneration>(spec, options, beams)); });
+  submit<engine::BeamGeneration>(runner, media, spec, options, beams);
   return beams;
 }
 
-inline auto score(const std::shared_ptr<engine::Runner>& runner, engine::ScoringSpec spec) {
+inline auto score(const std::shared_ptr<engine::Runner>& runner, engine::ScoringSpec spec, Media media = {}) {
   const auto scores = std::make_shared<Collector<engine::Nothing, std::vector<double>>>();
-  engine::post([=] { runner->submit(std::make_shared<engine::Scoring>(spec, scores)); });
+  submit<engine::Scoring>(runner, media, spec, scores);
   return scores;
 }
 
@@ -93,7 +104,7 @@ inline std::vector<uint32_t> tokens_of(const decode::Hypothesis& beam) {
 }
 
 // For the tiny models: each byte, then the pairs of "abcdef", then tokens without bytes.
-inline std::shared_ptr<grammar::Vocabulary> tiny_vocabulary() {
+inline std::shared_ptr<grammar::Vocabulary> tiny_vocabulary(int size = 301) {
   std::vector<uint8_t> bytes;
   std::vector<uint32_t> offsets{0};
   for (int id = 0; id < 256 + 36; ++id) {
@@ -101,7 +112,7 @@ inline std::shared_ptr<grammar::Vocabulary> tiny_vocabulary() {
     bytes.push_back(id < 256 ? id : 'a' + (id - 256) % 6);
     offsets.push_back(uint32_t(bytes.size()));
   }
-  return std::make_shared<grammar::Vocabulary>(bytes, offsets, 301);
+  return std::make_shared<grammar::Vocabulary>(bytes, offsets, size);
 }
 
 inline grammar::Grammar compile(grammar::Vocabulary& vocabulary, const std::string& ebnf) {

@@ -230,14 +230,21 @@ struct Heads {
   int queries, keys, dim, window = 0;
   bool extras = false;
   const char* layout = "paged";
+  // The first sequence has tokens on a grid, and the last follows some.
+  bool pictures = false;
 };
 
-const std::vector<Heads> kHeads{
-    {"usual", mx::bfloat16, "", 8, 2, 128},          {"odd share", mx::float16, "", 7, 1, 64, 0, true},
-    {"window", mx::float16, "", 3, 1, 96, 37, true}, {"wide", mx::float16, "", 2, 1, 256, 0, false, "contiguous"},
-    {"latent", mx::bfloat16, "", 2, 1, 576},         {"narrow", mx::float32, "f32", 4, 2, 24, 140, true},
-    {"other type", mx::bfloat16, "f16", 2, 2, 80},   {"int8", mx::float16, "int8", 4, 1, 128},
-    {"int4", mx::float32, "int4", 2, 2, 64, 50},     {"turbo", mx::float32, "turbo", 2, 1, 96, 0, true}};
+const std::vector<Heads> kHeads{{"usual", mx::bfloat16, "", 8, 2, 128},
+                                {"odd share", mx::float16, "", 7, 1, 64, 0, true},
+                                {"window", mx::float16, "", 3, 1, 96, 37, true},
+                                {"wide", mx::float16, "", 2, 1, 256, 0, false, "contiguous"},
+                                {"latent", mx::bfloat16, "", 2, 1, 576},
+                                {"narrow", mx::float32, "f32", 4, 2, 24, 140, true},
+                                {"other type", mx::bfloat16, "f16", 2, 2, 80},
+                                {"int8", mx::float16, "int8", 4, 1, 128},
+                                {"int4", mx::float32, "int4", 2, 2, 64, 50},
+                                {"turbo", mx::float32, "turbo", 2, 1, 96, 0, true},
+                                {"pictures", mx::float16, "", 7, 1, 64, 0, true, "paged", true}};
 
 const bool attention = add_tests(
     "gpu-kernels: ragged attention matches its twin", kHeads, [](const Heads& heads) { return heads.name; },
@@ -252,7 +259,8 @@ const bool attention = add_tests(
             std::make_shared<ops::KvPlan>(s.backend, ops::CacheShape{{shape}}, layout, ops::Budget::open(s.backend));
         std::vector<float> frequencies(h.extras ? h.dim / 4 : h.dim / 2);
         for (size_t i = 0; i < frequencies.size(); ++i) frequencies[i] = std::pow(0.8f, float(i + 4));
-        const ops::Rope rope(frequencies, 1.1f, h.extras);
+        ops::Rope rope(frequencies, 1.1f, h.extras && !h.pictures);
+        for (int i = 0; i < rope.pairs(); ++i) rope.axes.push_back(i % 3);
         ops::Pattern pattern{1 / std::sqrt(float(h.dim)), &rope, {}, h.window ? 3.0f : 0};
         if (h.extras) pattern.norms = {s.norm(h.dim), s.norm(h.dim), s.norm(h.dim)};
         if (h.extras && !h.window) pattern.sinks = s.values({h.queries});
@@ -269,6 +277,9 @@ const bool attention = add_tests(
             if (counts[i]) stores[i].reserve({lengths[i], lengths[i] + counts[i], 0});
             if (counts[i]) segments.push_back({&stores[i], lengths[i], counts[i]});
           }
+          if (h.pictures && counts[2]) segments.back().shift = -500;
+          for (int i = 0; h.pictures && counts[0] > 1 && i < counts[0]; ++i)
+            segments[0].points.push_back({2, i / 9, i % 9});
           const auto heads = [&](int count) { return s.values({counts[0] + counts[1] + counts[2], count * h.dim}); };
           const ops::BatchAttention attend(s.backend, segments);
           const mx::array q = heads(h.queries);
