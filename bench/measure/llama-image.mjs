@@ -13,14 +13,14 @@ child.stderr.on("data", (text) => {
 const closed = once(child, "close");
 const output = on(child.stdout, "data", { close: ["end"] });
 
-/** Waits for the next prompt. Returns when the first word before it came. */
+/** Waits for the next prompt. Returns when the first word came, after the line that echoes the input. */
 async function untilPrompt() {
   let [text, firstWordAt] = ["", undefined];
   while (!text.endsWith("\n> ")) {
     const { done, value } = await output.next();
     if (done) throw new Error(`${program} ended early:\n${log}`);
     text += value[0];
-    if (/\w/.test(text)) firstWordAt ??= performance.now();
+    if (/\n.*\w/s.test(text)) firstWordAt ??= performance.now();
   }
   return firstWordAt;
 }
