@@ -70,13 +70,14 @@ std::unique_ptr<Encoder> build_qwen3_vl(const Order& order) {
 
   return vision.finish(prefix + "blocks.", [&](const std::string& path) {
     const int hidden = vision.hidden, width = vision.heads * vision.dim;
-    const auto heads = loader.linears(path + "attn.qkv", {{"", width}, {"", width}, {"", width}}, hidden, true, {});
+    const auto heads =
+        loader.linears(path + "attn.qkv", {{"", width}, {"", width}, {"", width}}, hidden, true, vision.usage);
     const auto [up, down] = vision.load_mlp(path + "mlp.linear_fc1", path + "mlp.linear_fc2");
     return Vision::Block{loader.layer_norm(path + "norm1", hidden, kQwenEps),
                          loader.layer_norm(path + "norm2", hidden, kQwenEps),
                          {{heads[0]}, {heads[1]}, {heads[2]}},
                          {up},
-                         {loader.linear(path + "attn.proj", hidden, width, true)},
+                         vision.linear(path + "attn.proj", hidden, width),
                          down};
   });
 }

@@ -38,16 +38,14 @@ struct Siglip : Vision {
     cell = cell_side;
     outlets = {{depth - 1, std::move(outlet)}};
     return Vision::finish(prefix + "encoder.layers.", [&](const std::string& path) {
-      const auto linear = [&](const char* name, int outputs, int inputs) {
-        return Projection{loader.linear(join(path, "self_attn.", name), outputs, inputs, true)};
-      };
       const int width = heads * dim;
+      const auto input = [&](const char* name) { return linear(path + name, width, hidden); };
       const auto [up, down] = load_mlp(path + "mlp.fc1", path + "mlp.fc2");
       return Block{norm(path + "layer_norm1"),
                    norm(path + "layer_norm2"),
-                   {linear("q_proj", width, hidden), linear("k_proj", width, hidden), linear("v_proj", width, hidden)},
+                   {input("self_attn.q_proj"), input("self_attn.k_proj"), input("self_attn.v_proj")},
                    {up},
-                   linear("out_proj", hidden, width),
+                   linear(path + "self_attn.out_proj", hidden, width),
                    down};
     });
   }
