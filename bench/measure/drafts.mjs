@@ -1,11 +1,11 @@
 // The contenders of a row about drafts.
 import { executeScript } from "../command.mjs";
 import { llamaTool } from "../setup/llama-cpp.mjs";
-import { gguf, snapshot } from "../setup/models.mjs";
+import { converted, gguf } from "../setup/models.mjs";
 import { benchFile } from "../setup/workspace.mjs";
 
 export function ours({ size, prompts, together }, threads) {
-  const job = { source: snapshot(size), small: snapshot("135M"), prompts, together, threads };
+  const job = { source: converted(size), small: converted("135M"), prompts, together, threads };
   return { name: "ours", run: () => executeScript(benchFile("measure/ours-drafts.mjs"), job) };
 }
 

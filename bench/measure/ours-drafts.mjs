@@ -14,7 +14,7 @@ const WAYS = {
 const ways = [];
 for (const [name, draft] of Object.entries(WAYS)) {
   if (row.together && draft.tree) continue;
-  const model = await loadModel(source, { quantize: 4, threads, device: "cpu", draft });
+  const model = await loadModel(source, { threads, device: "cpu", draft });
   ways.push({ name, model, tokens: 0, seconds: 0, drafted: 0, accepted: 0 });
 }
 

@@ -76,3 +76,10 @@ export function mlxCheckpoint(size) {
     python("-m", "mlx_lm", "convert", "--hf-path", snapshot(size), "--mlx-path", folder, "--quantize", "--q-bits", 4);
   });
 }
+
+/** What `quantize: 4` would make at each load. */
+export function converted(size) {
+  return artifact(`models/${size}-4bit`, (folder) => {
+    execute(process.execPath, [benchFile("../dist/cli/main.js"), "convert", snapshot(size), folder, "--quantize", 4]);
+  });
+}
