@@ -1,12 +1,12 @@
 import { execFileSync } from "node:child_process";
-import { copyFileSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { copyFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { needs } from "../audio/support.js";
-import { newFolder } from "../model/support.js";
+import { newFolder, open } from "../model/support.js";
 import { failure } from "../support.js";
-import { audio, bytesOf, pathOf, preprocessor, tiny, video } from "./support.js";
+import { answer, audio, bytesOf, pathOf, preprocessor, tiny, user, video } from "./support.js";
 
 const [qwen, gemma] = [tiny("qwen3_vl"), tiny("gemma4")];
 
@@ -117,6 +117,22 @@ test("without ffmpeg, a video file is unsupported and a list of frames works", a
   const read = await preprocessor(qwen);
   await expect(read(video("clip.mov"))).rejects.toMatchObject(failure("UNSUPPORTED", "Install ffmpeg"));
   expect((await read(video([bytesOf("plain.png")]))).items).toHaveLength(1);
+});
+
+test("an abort ends ffmpeg, and the next video is read", async () => {
+  const folder = newFolder();
+  const pidFile = join(folder, "pid");
+  writeFileSync(join(folder, "ffmpeg"), `#!/bin/sh\necho $$ > ${pidFile}\nexec sleep 60\n`, { mode: 0o755 });
+  vi.stubEnv("PATH", folder + delimiter + process.env.PATH);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const model = await open(qwen);
+  const controller = new AbortController();
+  const aborted = model.generate([user(video("clip.mov"))], { signal: controller.signal }).catch((error) => error);
+  const pid = await vi.waitUntil(() => existsSync(pidFile) && Number(readFileSync(pidFile, "utf8")), 20_000);
+  controller.abort("enough");
+  expect(await aborted).toBe("enough");
+  expect(await answer(model, [user(video([bytesOf("plain.png")]))])).toHaveLength(4);
+  expect(() => process.kill(pid, 0)).toThrow("ESRCH");
 });
 
 test("a sound may be a file or samples at any rate, from a token's worth to 30 seconds", async () => {

@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import type { Message } from "../../lib/index.js";
 import { WorkerClient } from "../../lib/text/worker-client.js";
 import { cleanExit, runScript } from "../model/child.js";
-import { newFolder, open, share } from "../model/support.js";
+import { begin, ENDLESS, newFolder, open, share } from "../model/support.js";
 import { failure } from "../support.js";
 import { answer, audio, bytesOf, image, pathOf, pattern, SHORT, tiny, user, video } from "./support.js";
 
@@ -38,13 +38,14 @@ describe.each(["idefics3", "qwen3_vl", "qwen3_5", "gemma3", "gemma4"])("%s", (fa
   });
 
   test("calls with and without media share a batch, and each gets its own answer", async () => {
-    const model = await open(tiny(family), { ...CPU, prefixCache: false });
+    const roomy = tiny(family, { "config.json": { text_config: { max_position_embeddings: 200_000 } } });
+    const model = await open(roomy, { ...CPU, prefixCache: false });
     const prompts = [[user(HOUSE, "A")], [user("B")], [user("C", OTHER, HOUSE)], [user(OTHER, "A")]];
     const alone = [];
     for (const prompt of prompts) alone.push(await answer(model, prompt));
-    const running = model.stream("Hi", { ignoreEos: true, maxTokens: 2000, temperature: 1 })[Symbol.asyncIterator]();
-    await running.next();
+    const running = await begin(model.stream(prompts[0], { ...ENDLESS, temperature: 1 }));
     expect(await Promise.all(prompts.map((prompt) => answer(model, prompt)))).toEqual(alone);
+    expect(model.stats().activeRequests).toBe(1);
     await running.return?.();
   });
 });
