@@ -16,6 +16,7 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define(exports, "release", [](Info info) { info[0].As<Napi::External<Handle>>().Data()->release(info.Env()); });
   define(exports, "shutDown", [](Info) { engine::shut_down(); });
   define(exports, "takeWarning", [](Info info) { return Napi::String::New(info.Env(), gpu::take_warning()); });
+  define_cluster(exports);
   define_decoding(exports);
   define_encoders(exports);
   define_grammars(exports);

@@ -6,6 +6,7 @@
 
 namespace mi::binding {
 
+void define_cluster(Napi::Object exports);
 void define_decoding(Napi::Object exports);
 void define_encoders(Napi::Object exports);
 void define_grammars(Napi::Object exports);

@@ -32,6 +32,15 @@ Napi::Value from_model(Napi::Env env, const engine::LoadedModel& model) {
   object["canvas"] = model.canvas;
   object["media"] =
       to_array(env, model.media, [](media::Kind kind) { return kind == media::Kind::picture ? "picture" : "sound"; });
+  if (!model.share) return object;
+  object["stage"] = wrap(env, model.share->stage);
+  object["members"] = to_array(env, model.share->members, [&](const cluster::Member& member) {
+    auto entry = Napi::Object::New(env);
+    entry["firstLayer"] = member.layers.first;
+    entry["layers"] = member.layers.end - member.layers.first;
+    entry["weightBytes"] = double(member.weight_bytes);
+    return entry;
+  });
   return object;
 }
 
@@ -82,6 +91,12 @@ draft::DraftSpec to_draft(Napi::Object spec) {
           spec.Get("tree").ToBoolean(), spec.Get("asked").ToBoolean()};
 }
 
+cluster::Spec to_cluster(Napi::Value value) {
+  if (value.IsUndefined()) return {};
+  const Napi::Object spec = value.ToObject();
+  return {list(spec["names"], text), number<int>(spec["rank"]), text(spec["split"]) == "pipeline"};
+}
+
 engine::LoadSpec to_load_spec(Napi::Object spec) {
   return {to_weights_spec(spec),
           number<int>(spec["contextLength"]),
@@ -91,7 +106,8 @@ engine::LoadSpec to_load_spec(Napi::Object spec) {
            number<size_t>(spec["prefixDiskBytes"])},
           text(spec["release"]),
           {number<size_t>(spec["expertBytes"]), list(spec["pinnedExperts"], to_pin), text(spec["expertDir"])},
-          to_draft(spec.Get("draft").ToObject())};
+          to_draft(spec.Get("draft").ToObject()),
+          to_cluster(spec["cluster"])};
 }
 
 }  // namespace

@@ -65,6 +65,8 @@ export interface LoadSpec extends WeightsSpec {
   expertDir: string;
   /** This package's version. Caches on disk are used only by the release that wrote them. */
   release: string;
+  /** In the process of a rank, once it has joined. `names` are for messages. */
+  cluster?: { names: string[]; rank: number; split: "tensor" | "pipeline" };
 }
 
 /** A file of a checkpoint, known by its size and its first bytes: the whole of a JSON file, or the header of weights. */
@@ -100,6 +102,8 @@ export interface NativeStats {
   /** How many media items have been through an encoder since the model was loaded. */
   encodedMedia: number;
   experts?: { hits: number; misses: number; residentBytes: number; bytesRead: number };
+  /** lib/cluster adds it. */
+  cluster?: { steps: number; exchanges: number; exchangedBytes: number };
 }
 
 export interface NativeModel {
@@ -113,6 +117,14 @@ export interface NativeModel {
   canvas: number;
   /** The kinds of media item that the checkpoint has an encoder for. It loads on first use. */
   media: MediaItem["kind"][];
+  /** lib/cluster adds it. */
+  ranks?: (NativeShare["members"][number] & { host: string })[];
+}
+
+/** What loading gives with `cluster`. Its `weightBytes` are this rank's. */
+export interface NativeShare extends NativeModel {
+  stage: Handle<"stage">;
+  members: { firstLayer: number; layers: number; weightBytes: number }[];
 }
 
 interface MediaRun {
@@ -401,6 +413,14 @@ export interface Addon {
   /** Gives a NativeEstimate. The spec's `folder` only names the model in messages. */
   estimate(...args: [...Address, LoadSpec, files: FileHead[]]): void;
   forward(...args: [...Address, Handle<"model">, ForwardSpec]): void;
+
+  /** Waits for the other ranks, which MLX finds in the environment. */
+  joinCluster(...args: [...Address, transport: string]): void;
+  /** Runs rank 0's steps, and ends when that calls the next. */
+  followSteps(...args: [...Address, Handle<"model">, Handle<"stage">]): void;
+  letFollowersRest(...args: [...Address, Handle<"stage">]): void;
+  /** `halfSteps` is odd during a step. */
+  traffic(stage: Handle<"stage">): { halfSteps: number; exchanges: number; exchangedBytes: number };
 
   /** These three run in turn on a thread of their own. This one gives a Handle<"vocabulary">. */
   openVocabulary(...args: [...Address, VocabularySpec]): void;

@@ -16,6 +16,7 @@ export type ErrorCode =
   | "IO_FAILED"
   | "DISPOSED"
   | "NATIVE_LOAD_FAILED"
+  | "CLUSTER_FAILED"
   | "INTERNAL";
 
 /** Every failure of this library. An abort rejects with the signal's reason instead, as `fetch` does. */

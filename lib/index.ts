@@ -1,5 +1,6 @@
 export type { DType } from "./addon.js";
 export type { Audio, LiveAudio, Media, Samples } from "./audio/index.js";
+export type { ClusterOptions } from "./cluster/options.js";
 export { type ConvertOptions, convert } from "./convert.js";
 export { type ErrorCode, InferenceError } from "./errors.js";
 export type { Schema } from "./grammar/index.js";
@@ -25,7 +26,7 @@ export { type Estimate, estimate } from "./model/estimate.js";
 export type { GenerateOptions } from "./model/generate-options.js";
 export { loadModel } from "./model/load.js";
 export type { LoadOptions, ModelOptions, Quantize } from "./model/load-options.js";
-export type { ExpertStats, Model, ModelInfo, ModelStats } from "./model/model.js";
+export type { ClusterStats, ExpertStats, Model, ModelInfo, ModelStats, RankInfo } from "./model/model.js";
 export type { TokenizeOptions } from "./model/prompt-options.js";
 export type { Logprob, Reply, ReplyEvent } from "./model/reply.js";
 export type { Resource } from "./model/resource.js";

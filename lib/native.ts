@@ -104,3 +104,19 @@ export function runJob<Result, Progress = never>(
     });
   });
 }
+
+/** Where a language model's jobs run: in this process, or in rank 0 of a cluster. */
+export interface Engine {
+  runJob: typeof runJob;
+  withAddon: typeof withAddon;
+  release: typeof release;
+  /** Fails the model's calls, and frees it. */
+  dispose(model: Handle<"model">): Promise<void>;
+}
+
+export const ownEngine: Engine = {
+  runJob,
+  withAddon,
+  release,
+  dispose: (model) => runJob((addon, address) => addon.disposeModel(...address, model)),
+};

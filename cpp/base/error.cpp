@@ -20,7 +20,7 @@ const char* name_of(Code code) {
   constexpr const char* names[] = {"INVALID_ARGUMENT",   "UNSUPPORTED",    "NOT_FOUND",        "INVALID_MODEL",
                                    "INVALID_SCHEMA",     "INVALID_OUTPUT", "CONTEXT_OVERFLOW", "OUT_OF_MEMORY",
                                    "QUEUE_FULL",         "NON_FINITE",     "IO_FAILED",        "DISPOSED",
-                                   "NATIVE_LOAD_FAILED", "INTERNAL"};
+                                   "NATIVE_LOAD_FAILED", "CLUSTER_FAILED", "INTERNAL"};
   return names[static_cast<int>(code)];
 }
 

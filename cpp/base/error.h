@@ -22,6 +22,7 @@ enum class Code {
   io_failed,
   disposed,
   native_load_failed,
+  cluster_failed,
   internal,
 };
 

@@ -19,7 +19,7 @@ struct SavedPage {
 // written.
 class KvCache {
  public:
-  explicit KvCache(std::shared_ptr<const ops::KvPlan> plan) : store_(std::move(plan)) {}
+  explicit KvCache(std::shared_ptr<const ops::KvPlan> plan) : name_(plan->journal, plan->wide), store_(std::move(plan)) {}
 
   int length() const { return length_; }
   // Below this length, a window or a recurrent state has moved on.
@@ -33,11 +33,15 @@ class KvCache {
   // The bytes that room for `count` more tokens takes, and the taking of them. A ring takes only what a step needs:
   // one of the usual size at most, unless `step` is longer.
   size_t needs(int count, int step = 0) const { return store_.needs(write_of(count, step)); }
-  void reserve(int count, int step = 0) { store_.reserve(write_of(count, step)); }
+  void reserve(int count, int step = 0) {
+    store_.reserve(write_of(count, step));
+    name_.note(Op::reserve, count, step);
+  }
 
   // Counts the next `count` tokens as cached, and says where a step is to write them. Changes nothing if it throws.
   ops::Segment extend(int count) {
     store_.reserve({length_, length_ + count, 0});
+    name_.note(Op::extend, count);
     store_.advance(length_ += count);
     return {&store_, length_ - count, count};
   }
@@ -51,22 +55,26 @@ class KvCache {
 
   // Forgets every token past `length`, and as many more as it must.
   void rewind(int length) {
-    take_back(length);
+    name_.note(Op::rewind, length);
+    go_back(length);
     store_.truncate(length_);
   }
   // The same, but the keys and values of tokens that have to run again stay where a drafter can read them.
   void take_back(int length) {
-    const int kept = std::min(length_, length);
-    length_ = reach(length);
-    store_.states().rewind(length_);
-    store_.truncate(length_ ? kept : 0);
+    name_.note(Op::take_back, length);
+    go_back(length);
   }
   void clear() { rewind(0); }
+  // Keeps only the recurrent state that going on needs.
+  void shed() {
+    name_.note(Op::shed);
+    store_.states().shed();
+  }
 
   KvCache fork(int length) const {
     KvCache copy = *this;
     copy.rewind(length);
-    copy.store_.states().shed();
+    copy.shed();
     return copy;
   }
 
@@ -85,10 +93,20 @@ class KvCache {
   }
 
  private:
+  using Op = ops::Journal::Op;
+
+  void go_back(int length) {
+    const int kept = std::min(length_, length);
+    length_ = reach(length);
+    store_.states().rewind(length_);
+    store_.truncate(length_ ? kept : 0);
+  }
+
   ops::KvStore::Write write_of(int count, int step) const {
     return {length_, length_ + std::min(count, std::max(step, plan()->backend.max_step_tokens())), length_ + count};
   }
 
+  ops::Journal::Name name_;
   ops::KvStore store_;
   int length_ = 0;
 };

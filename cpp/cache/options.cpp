@@ -60,6 +60,7 @@ std::shared_ptr<const ops::KvPlan> widen(const ops::KvPlan& plan) {
   ops::KvPlan wide = plan;
   wide.backend.dtype = mx::float32;
   wide.arenas.clear();
+  wide.wide = true;
   for (ops::KvShape& group : wide.groups) {
     narrow |= group.real == Real::f16;
     group = {group.layers, group.heads, group.dim, PageEncoding::floats, Real::f32, 0, 0, group.window};

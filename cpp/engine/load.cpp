@@ -1,5 +1,6 @@
 #include "engine/load.h"
 
+#include "cluster/agreement.h"
 #include "cpu/bandwidth.h"
 #include "engine/warm_up.h"
 #include "models/registry.h"
@@ -39,7 +40,7 @@ class ModelPlan {
         spec_(spec),
         streaming_(spec.experts.cache_bytes ? std::make_unique<weights::Streaming>(loader, spec.experts) : nullptr),
         model_type_(config["model_type"].string()),
-        model_(build_({config, loader, spec.context_length})),
+        model_(build_model(config)),
         encoders_(media::Source::find(spec.folder, config, loader, model_->decoder()->hidden, spec.quantize.bits)),
         drafter_(spec.draft, {spec.folder, config, loader, spec.quantize, spec.context_length, spec.cache}, model_),
         shape_(model_->shape()),
@@ -51,6 +52,7 @@ class ModelPlan {
                   shape_.max_positions, " tokens at most. Ask for that many or fewer.");
     }
     if (streaming_) streaming_->plan();
+    if (spec.cluster) take_share();
     sizes_ = measure();
   }
 
@@ -115,13 +117,34 @@ class ModelPlan {
             shape_.vocab_size,
             sizes_.weight_bytes,
             shape_.canvas,
-            kinds};
+            kinds,
+            share_};
   }
 
   weights::Loader loader;
 
  private:
-  size_t warm_up_steps() const { return loader.backend().shaders && !streaming_ ? std::size(kWarmUpSteps) : 0; }
+  std::unique_ptr<models::LanguageModel> build_model(const Json& config) {
+    const models::Order order{config, loader, spec_.context_length};
+    if (!spec_.cluster) return build_(order);
+    cluster::require_alike(spec_.cluster, spec_.folder, loader);
+    return cluster::build_for(spec_.cluster, build_, order,
+                              [&] { return weights::Loader(loader.backend(), config, loader.tensors(), spec_.quantize); });
+  }
+
+  void take_share() {
+    if (drafter_.head()) {
+      throw Error(Code::unsupported, "This drafter reads the model's own layers, so it cannot run on a cluster. ",
+                  "Pass draft: \"ngram\", or a smaller model.");
+    }
+    encoders_.clear();
+    const cluster::Room room{ops::Budget::ceiling(loader.backend(), spec_.memory_limit), work_bytes(loader.backend()),
+                             spec_.context_length};
+    share_ = cluster::take_share(spec_.cluster, room, loader, cache_, model_);
+    spec_.memory_limit = share_->limit;
+  }
+
+  size_t warm_up_steps() const { return loader.backend().shaders && !streaming_ && !share_ ? std::size(kWarmUpSteps) : 0; }
   bool holds_all() const { return !streaming_ || streaming_->holds_all(); }
   size_t dense_bytes() const { return loader.weight_bytes() - (streaming_ ? 0 : loader.tally().expert_bytes); }
 
@@ -197,6 +220,7 @@ class ModelPlan {
   draft::DrafterPlan drafter_;
   models::ModelShape shape_;
   ops::KvPlan cache_;
+  std::optional<cluster::Share> share_;
   Estimate sizes_{};
   size_t warmed_ = 0;
   std::shared_ptr<cache::PageFiles> files_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cache/options.h"
+#include "cluster/sharing.h"
 #include "engine/runner.h"
 #include "engine/weights_load.h"
 #include "weights/streaming.h"
@@ -18,6 +19,8 @@ struct LoadSpec : WeightsSpec {
   std::string release = "";
   weights::ExpertOptions experts = {};
   draft::DraftSpec draft = {};
+  // The process has joined it.
+  cluster::Spec cluster = {};
 
   static constexpr size_t kDefaultBytes = -1;
 };
@@ -30,6 +33,8 @@ struct LoadedModel {
   // As in models::ModelShape.
   int canvas;
   std::vector<media::Kind> media;
+  // In a cluster. `weight_bytes` is then this rank's.
+  std::optional<cluster::Share> share;
 };
 
 struct Estimate {

@@ -57,6 +57,8 @@ class Saving : public Relay<Saving, Nothing> {
     session_ = fork_of(*runner_, *session_, keep_);
     tokens_ = session_->tokens;
     cached_ = session_->held() && session_->cache->plan() == runner_->setup().plan ? session_->held() : 0;
+    // Other machines hold the rest of such a cache, so the file gets the tokens alone.
+    if (runner_->setup().plan->mirrored) cached_ = 0;
     on_disk(&Saving::open);
   }
   void close() { writer_.reset(); }

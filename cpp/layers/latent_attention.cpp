@@ -15,24 +15,27 @@ class LatentAttention {
  public:
   LatentAttention(const Site& site, const Input& input, const LatentConfig& c)
       : config_(c),
+        heads_(site.loader.shard().cut(c.heads, "heads of attention")),
         layer_(site.index),
         norm_(input.norm),
         path_(site.path("self_attn.")),
         latent_norm_(site.loader.rms_norm(path_ + "kv_a_layernorm", c.rank, kEps)) {
     weights::Loader& loader = site.loader;
-    const int width = c.heads * (c.plain_dim + c.rope_dim);
+    const weights::Cut width = heads_.times(c.plain_dim + c.rope_dim);
     first_ = loader.linears(path_ + "kv_a_proj_with_mqa", {{"", c.rank, {}, true}, {"", c.rope_dim, {}, true}},
                             site.hidden, c.bias, input.usage);
     if (c.query_rank) {
       first_.push_back(loader.linear(path_ + "q_a_proj", c.query_rank, site.hidden, c.bias, input.usage));
       query_norm_ = loader.rms_norm(path_ + "q_a_layernorm", c.query_rank, kEps);
-      second_ = {loader.linear(path_ + "q_b_proj", width, c.query_rank, false, {.fed_by = {path_ + "q_a_layernorm"}})};
+      second_ = {loader.linear_part(path_ + "q_b_proj", width, c.query_rank, false, {.fed_by = {path_ + "q_a_layernorm"}})};
     } else {
-      first_.push_back(loader.linear(path_ + "q_proj", width, site.hidden, false, input.usage));
+      first_.push_back(loader.linear_part(path_ + "q_proj", width, site.hidden, false, input.usage));
     }
     load_heads(loader);
     if (c.index_heads) load_indexer(site, input);
   }
+
+  const weights::Cut& heads() const { return heads_; }
 
   mx::array operator()(Pass& pass, const mx::array& x) const {
     const auto first = pass.project(x, norm_, first_);
@@ -43,7 +46,7 @@ class LatentAttention {
     }
     // The rotated values come first, in both.
     const mx::array keys = mx::concatenate({first[1], pass.normalise(first[0], latent_norm_)}, 1);
-    const auto by_head = [&](const mx::array& values) { return mx::unflatten(values, 1, {config_.heads, -1}); };
+    const auto by_head = [&](const mx::array& values) { return mx::unflatten(values, 1, {heads_.size(), -1}); };
     const mx::array rotated = mx::split(by_head(second[0]), mx::Shape{config_.plain_dim}, 2)[1];
     const mx::array queries =
         mx::concatenate({rotated, by_head(ops::project_heads(pass.backend, second[0], to_latent_))}, 2);
@@ -58,17 +61,21 @@ class LatentAttention {
   void load_heads(weights::Loader& loader) {
     const LatentConfig& c = config_;
     const auto place = [&](const char* name, const weights::StoredMatrix& stack) {
-      return loader.stack(path_ + name, stack, c.heads, {.sensitive = true});
+      return loader.stack(path_ + name, stack, heads_.size(), {.sensitive = true});
+    };
+    const auto own = [&](const char* name, const mx::Shape& rows, int inputs) {
+      const weights::StoredMatrix all = loader.stored(path_ + name, rows, inputs);
+      return loader.part_of(path_ + name, all, heads_.times(all.outputs / c.heads), inputs);
     };
     if (loader.has_matrix(path_ + "embed_q")) {
-      to_latent_ = place("embed_q", loader.stored(path_ + "embed_q", {c.heads, c.rank}, c.plain_dim));
-      to_values_ = place("unembed_out", loader.stored(path_ + "unembed_out", {c.heads, c.value_dim}, c.rank));
+      to_latent_ = place("embed_q", own("embed_q", {c.heads, c.rank}, c.plain_dim));
+      to_values_ = place("unembed_out", own("unembed_out", {c.heads, c.value_dim}, c.rank));
       return;
     }
     const int head = c.plain_dim + c.value_dim;
-    const weights::StoredMatrix both = loader.stored(path_ + "kv_b_proj", {c.heads * head}, c.rank);
+    const weights::StoredMatrix both = own("kv_b_proj", {c.heads * head}, c.rank);
     const auto part = [&](int first, int size) {
-      return both.pick(c.heads * size, weights::rows_in_runs(first, size, head));
+      return both.pick(heads_.size() * size, weights::rows_in_runs(first, size, head));
     };
     to_latent_ = place("embed_q", part(0, c.plain_dim).transposed(*loader.backend().host.kernels, c.plain_dim));
     to_values_ = place("unembed_out", part(c.plain_dim, c.value_dim));
@@ -86,6 +93,8 @@ class LatentAttention {
   }
 
   LatentConfig config_;
+  // Those of this rank. Every rank has all of the latent vectors, and of the indexer.
+  weights::Cut heads_;
   int layer_, index_layer_ = 0;
   std::optional<ops::Norm> norm_, query_norm_, index_norm_;
   std::string path_;
@@ -119,9 +128,13 @@ LatentConfig LatentConfig::parse(const Json& config) {
 Mixer latent_attention(const Site& site, const Input& input, const LatentConfig& c) {
   const int dim = c.rank + c.rope_dim;
   site.cache.layers[site.index] = {1, 1, dim};
-  return {LatentAttention(site, input, c),
-          site.loader.linear(site.path("self_attn.o_proj"), site.hidden, c.heads * c.value_dim, c.bias),
-          2.0 * c.heads * dim + c.index_heads * c.index_dim};
+  const LatentAttention attention(site, input, c);
+  const weights::Cut& heads = attention.heads();
+  Mixer mixer{attention,
+              site.loader.linear_part(site.path("self_attn.o_proj"), site.hidden, heads.times(c.value_dim), c.bias),
+              2.0 * heads.size() * dim + c.index_heads * c.index_dim};
+  if (c.seen && !c.index_heads) mixer.reads_layer = site.index - 1;
+  return mixer;
 }
 
 }  // namespace mi::layers

@@ -1,6 +1,7 @@
 #include "layers/layer.h"
 
 #include "base/error.h"
+#include "layers/partial_sums.h"
 
 namespace mi::layers {
 
@@ -25,7 +26,9 @@ Stage residual(Feed feed, std::optional<ops::Norm> after) {
 }
 
 mx::array Layer::finish(const Pass& pass, const mx::array& input, const mx::array& mixed) const {
-  mx::array x = pass.project_add(mixed, mixer.output, after_mixer ? std::nullopt : std::optional(input));
+  const auto added = after_mixer ? std::nullopt : std::optional(input);
+  mx::array x = pass.sums ? pass.sums->total(pass.project_add(mixed, mixer.output, std::nullopt), added)
+                          : pass.project_add(mixed, mixer.output, added);
   if (after_mixer) x = ops::add_normalised(pass.backend, x, *after_mixer, input);
   for (const Stage& stage : stages) x = stage(pass, x);
   return x;

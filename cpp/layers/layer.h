@@ -49,6 +49,8 @@ struct Mixer {
   bool writes = true;
   // Unless it is empty: keeps what it would of rows that are already normalised, once the results are evaluated.
   std::function<std::vector<mx::array>(const Pass&, const mx::array&)> store = {};
+  // An earlier layer whose keys and values, or whose choice of positions, it needs.
+  std::optional<int> reads_layer = std::nullopt;
 };
 
 // A function of each token alone, which adds its result to the residual if it is given one.

@@ -1,6 +1,7 @@
 #include "layers/mixture.h"
 
 #include "base/error.h"
+#include "layers/partial_sums.h"
 
 namespace mi::layers {
 namespace {
@@ -102,9 +103,21 @@ class ExpertReader {
   int count_, hidden_, inner_;
 };
 
+// A rank has some columns of every expert, and not some experts, so that all ranks have as much to do for any token.
+StoredExperts own_columns(const Site& site, const std::string& path, StoredExperts all, int inner_size) {
+  const weights::Loader& loader = site.loader;
+  const weights::Cut inner = loader.shard().cut(inner_size, "columns of each expert");
+  if (inner.is_whole()) return all;
+  for (int i = 0; i < 2; ++i) all.stacks[i] = loader.part_of(path, all.stacks[i], inner, site.hidden);
+  all.stacks[2] = loader.part_of(path, all.stacks[2], site.hidden, inner);
+  for (size_t i = 0; i < all.biases.size(); ++i)
+    all.biases[i] = i < 2 ? inner.of(all.biases[i], 1) : loader.once(all.biases[i]);
+  return all;
+}
+
 ops::Experts load_experts(const Site& site, const std::string& name, const Input& input, const MixtureConfig& config) {
   const std::string path = site.path(name.empty() ? name : name + '.');
-  const StoredExperts stored = ExpertReader(site, path, config).read();
+  const StoredExperts stored = own_columns(site, path + "experts", ExpertReader(site, path, config).read(), config.mlp.inner);
   // What mlx-lm calls them in Gemma 4, in gpt-oss, and in the rest.
   const char* holder = name.empty() ? "experts.switch_glu." : config.mlp.bias ? "experts." : "switch_mlp.";
   ops::Experts experts =
@@ -133,21 +146,21 @@ Feed mixture(const Site& site, const std::string& name, const Input& input, cons
   ops::Linear scorer{site.loader.matrix(router_path, count, site.hidden, {.exact = true})};
   if (config.mlp.bias) scorer.bias = site.loader.array(router_path + ".bias", {count});
   const ops::Experts experts = load_experts(site, name, input, config);
-  return [=, norm = input.norm](const Pass& pass, const mx::array& x, const auto& residual) {
+  return totalled([=, norm = input.norm](const Pass& pass, const mx::array& x, const auto& residual) {
     // For one token, our GPU kernels normalise as they multiply, which saves a launch.
     const auto deferred = pass.backend.shaders && x.shape(0) == 1 ? norm : std::nullopt;
     const mx::array input = deferred ? x : pass.normalise(x, norm);
     const mx::array logits = (config.router_norm ? pass.project(x, config.router_norm, {scorer})
                                                  : pass.project(input, deferred, {scorer}))[0];
     return ops::mix(pass.backend, input, logits, config.router, experts, residual, deferred ? &*deferred : nullptr);
-  };
+  });
 }
 
 Feed sum_of(Feed first, Feed second) {
-  return [first = std::move(first), second = std::move(second)](const Pass& pass, const mx::array& x,
+  return totalled([first = std::move(first), second = std::move(second)](const Pass& pass, const mx::array& x,
                                                                 const auto& residual) {
     return second(pass, x, first(pass, x, residual));
-  };
+  });
 }
 
 }  // namespace mi::layers

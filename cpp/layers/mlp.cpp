@@ -1,6 +1,7 @@
 #include "layers/mlp.h"
 
 #include "base/error.h"
+#include "layers/partial_sums.h"
 
 namespace mi::layers {
 
@@ -8,20 +9,21 @@ Feed mlp(const Site& site, const std::string& name, const Input& input, const Ml
   const std::string path = site.path(name) + '.', fused = path + "gate_up_proj";
   std::vector<std::string> firsts{path + config.names.up};
   if (config.names.gate) firsts.insert(firsts.begin(), path + config.names.gate);
+  const weights::Cut inner = site.loader.shard().cut(config.inner, "columns of an MLP");
   std::vector<ops::Linear> layers;
   if (config.names.gate && site.loader.has_matrix(fused)) {
-    layers = site.loader.linears(fused, {{firsts[0], config.inner}, {firsts[1], config.inner}}, site.hidden,
+    layers = site.loader.linears(fused, {{firsts[0], config.inner, {}, false, inner}, {firsts[1], config.inner, {}, false, inner}}, site.hidden,
                                  config.bias, input.usage);
   } else {
     for (const std::string& first : firsts)
-      layers.push_back(site.loader.linear(first, config.inner, site.hidden, config.bias, input.usage));
+      layers.push_back(site.loader.linear_part(first, inner, site.hidden, config.bias, input.usage));
   }
   const ops::Linear down =
-      site.loader.linear(path + config.names.down, site.hidden, config.inner, config.bias, {.fed_by = firsts});
-  return [=, norm = input.norm, activation = config.activation](const Pass& pass, const mx::array& x,
+      site.loader.linear_part(path + config.names.down, site.hidden, inner, config.bias, {.fed_by = firsts});
+  return totalled([=, norm = input.norm, activation = config.activation](const Pass& pass, const mx::array& x,
                                                                 const auto& residual) {
     return pass.project_add(pass.project_through(x, norm, layers, activation), down, residual);
-  };
+  });
 }
 
 ops::Activation activation_of(const Json& config, const char* key) {

@@ -11,6 +11,8 @@ struct Adapted {
   int first, count;
 };
 
+class PartialSums;
+
 // One batch on its way through the layers. They take their products from here, which adds each row's adapter.
 class Pass {
  public:
@@ -39,6 +41,8 @@ class Pass {
   std::optional<mx::array> extra;
   // That of the last layer to make one.
   std::optional<ops::Selection> selection;
+  // If the layers were built for a tensor split.
+  PartialSums* sums = nullptr;
 
  private:
   std::vector<ops::Linear> adapt(const mx::array& x, const ops::Norm* norm,

@@ -89,6 +89,10 @@ Decoder::Decoder(const Json& config, weights::Loader& from, Style how)
 }
 
 void Decoder::add_layers(const std::function<layers::Layer(const layers::Site&)>& make) {
+  const auto mark = [&] {
+    marks.push_back({loader.transfers().size(), shape.cache.layers.size(), shape.cache.states.size(), loader.weight_bytes()});
+  };
+  mark();
   for (int i = 0; i < layer_count; ++i) {
     const weights::Tally before = loader.tally();
     const layers::Mixer& mixer =
@@ -99,6 +103,7 @@ void Decoder::add_layers(const std::function<layers::Layer(const layers::Site&)>
     const double mixing = std::max(mixer.work_per_position, 2.0 * mixer.output.weight->inputs());
     shape.values_per_token =
         std::max(shape.values_per_token, size_t(loader.tally().outputs - before.outputs + 2 * hidden + mixing));
+    mark();
   }
   if (!shape.work_per_position)
     throw Error(Code::unsupported, "config.json has no layer of attention, and at least one is needed.");

@@ -18,6 +18,11 @@ class Decoder {
     float logit_cap = 0;
   };
 
+  // How far the building had got: the lengths of the loader's and the cache's lists, and the loader's bytes.
+  struct Mark {
+    size_t transfers, cache_layers, states, weight_bytes;
+  };
+
   // Reads the sizes that every config.json gives under the same names.
   Decoder(const Json& config, weights::Loader& loader, Style style);
 
@@ -44,6 +49,8 @@ class Decoder {
   // The head is loaded last.
   std::shared_ptr<const ops::Matrix> embeddings, head;
   std::vector<layers::Layer> stack;
+  // Before each layer, and after the last.
+  std::vector<Mark> marks;
   // Changes the embeddings before the first layer.
   std::function<mx::array(const layers::Pass&, const Batch&, const mx::array& x)> condition;
   // Makes a pass's `extra` from the tokens and their embeddings.

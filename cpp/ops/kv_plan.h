@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ops/arena.h"
+#include "ops/journal.h"
 
 namespace mi::ops {
 
@@ -57,6 +58,12 @@ struct KvPlan {
   std::vector<Slot> slots;
   std::vector<size_t> states;
   mutable std::map<int, std::weak_ptr<Arena>> arenas;
+  // It is for sequences whose numbers have left float16's range.
+  bool wide = false;
+  // Other machines hold the rest of each cache, so what one takes may not depend on the memory that is free here.
+  bool mirrored = false;
+  // On the one of them that the others follow.
+  std::shared_ptr<Journal> journal;
 };
 
 }  // namespace mi::ops

@@ -225,8 +225,10 @@ std::vector<ops::Linear> Loader::linears(const std::string& path, std::vector<Pa
     Usage own = usage;
     own.sensitive |= part.sensitive;
     const Origin origin{stored_path(path), {outputs}, part.source_of};
-    layers.push_back({place(part.path, plan(origin, whole.pick(part.outputs, part.source_of), own))});
-    if (bias) layers.back().bias = keep(pick(*biases, part.outputs, part.source_of));
+    const Cut cut = part.cut.value_or(part.outputs);
+    const StoredMatrix rows = part_of(path, whole.pick(part.outputs, part.source_of), cut, inputs, own);
+    layers.push_back({place(part.path, plan(origin, rows, own))});
+    if (bias) layers.back().bias = keep(cut.of(pick(*biases, part.outputs, part.source_of)));
     targets_.insert({path, {layers.back().weight.get(), outputs, part.source_of}});
   }
   return layers;

@@ -4,6 +4,7 @@
 
 #include "ops/mixture.h"
 #include "weights/checkpoint.h"
+#include "weights/cut.h"
 #include "weights/formats.h"
 #include "weights/transfer.h"
 
@@ -55,6 +56,8 @@ class Loader {
     // By default its rows follow those of the part before it.
     RowMap source_of = {};
     bool sensitive = false;
+    // Of its rows, if not all are wanted.
+    std::optional<Cut> cut = std::nullopt;
   };
 
   // `quantize` without bits leaves the weights as stored. A GPU computes a float32 checkpoint in `widest`.
@@ -111,6 +114,19 @@ class Loader {
   void ignore_towers();
   const StoredTensor* first_unused() const { return tensors_.first_unused(); }
 
+  // Before any weight: the layers are to take one of some equal parts of their heads and columns.
+  void read_only(Shard shard) { shard_ = shard; }
+  const Shard& shard() const { return shard_; }
+  // In loader_shares.cpp. Some rows or some columns of a matrix, and of a layer. Both throw Indivisible.
+  StoredMatrix part_of(const std::string& path, const StoredMatrix& stored, const Cut& outputs, const Cut& inputs,
+                       const Usage& usage = {}) const;
+  ops::Linear linear_part(const std::string& path, const Cut& outputs, const Cut& inputs, bool bias,
+                          const Usage& usage = {});
+  // As `keep`, for a bias on what the ranks add up: all but the first get zeros.
+  mx::array once(const mx::array& bias) const;
+  // Once the model is built: drops the marked ones of `transfers`, and counts so many bytes less.
+  void leave_out(const std::vector<bool>& unwanted, size_t bytes);
+
   // If it is set, it takes over each layer's experts, and the loader does not read them.
   std::function<ops::ExpertSource(int layer, const cpu::Routing& routing, std::vector<Transfer> transfers)> stream;
   // Those still to be made, in order.
@@ -153,6 +169,7 @@ class Loader {
   // What stands in the checkpoint where we say "model.", and before "lm_head".
   std::string body_prefix_ = "model.", head_prefix_;
   float gain_offset_ = 0;
+  Shard shard_;
   std::deque<Transfer> transfers_;
   // By path, until the reading starts.
   std::map<std::string, size_t> transfer_of_;

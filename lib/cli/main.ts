@@ -14,12 +14,13 @@ import { run } from "./commands/run.js";
 import { serve } from "./commands/serve.js";
 import { setup } from "./commands/setup.js";
 import { transcribe } from "./commands/transcribe.js";
+import { worker } from "./commands/worker.js";
 import { commandHelp, overallHelp } from "./help.js";
 import { print, printError } from "./terminal.js";
 
 const EXIT = { success: 0, failure: 1, usage: 2, interrupted: 130 };
 const commands = new Map(
-  Object.entries({ run, chat, transcribe, embed, serve, fit, convert, bench, pull, list, remove, setup, doctor }),
+  Object.entries({ run, chat, transcribe, embed, serve, worker, fit, convert, bench, pull, list, remove, setup, doctor }),
 );
 
 async function dispatch([name, ...args]: string[], signal: AbortSignal): Promise<void> {

@@ -1,5 +1,4 @@
 import type { BeamSpec, GenerationProgress, NativeBeam } from "../addon.js";
-import { runJob } from "../native.js";
 import type { Job } from "./draw.js";
 import type { Reply } from "./reply.js";
 import { Writer, type WriterPlan } from "./writer.js";
@@ -24,7 +23,7 @@ export async function search(job: Job, settings: Settings, plan: WriterPlan): Pr
     meter.accept(progress);
     prefilledAt = performance.now();
   };
-  const beams = await runJob<NativeBeam[], GenerationProgress>(
+  const beams = await model.engine.runJob<NativeBeam[], GenerationProgress>(
     (addon, address) => addon.searchBeams(...address, model.native.handle, { ...job.spec, ...settings, stop }),
     { signal, onProgress },
   );

@@ -1,6 +1,5 @@
 import { abortable } from "../abort.js";
 import type { GenerationEnd, GenerationProgress, GenerationSpec } from "../addon.js";
-import { runJob } from "../native.js";
 import type { Checkpoint } from "./checkpoint.js";
 import { checkTokens, type Loaded } from "./loaded.js";
 import type { Meter } from "./meter.js";
@@ -28,7 +27,7 @@ export async function draw({ model, spec, writer, meter, signal }: Job, log?: Ch
   };
   try {
     const { exhausted, filled } = await abortable<GenerationEnd>([signal, enough.signal, log?.failure], (any) =>
-      runJob((addon, address) => addon.generate(...address, model.native.handle, spec), { signal: any, onProgress }),
+      model.engine.runJob((addon, address) => addon.generate(...address, model.native.handle, spec), { signal: any, onProgress }),
     );
     meter.filled = filled;
     if (exhausted) writer.ending ??= "grammar";

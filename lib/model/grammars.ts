@@ -1,7 +1,7 @@
 import { abortable } from "../abort.js";
 import type { Addon, Address, GenerationSpec, Handle } from "../addon.js";
 import type { Format } from "../grammar/index.js";
-import { release, runJob } from "../native.js";
+import type { Engine } from "../native.js";
 import type { Codec } from "../text/index.js";
 
 type Prefix = [...Address, Handle<"vocabulary">];
@@ -9,8 +9,10 @@ type Prefix = [...Address, Handle<"vocabulary">];
 /** Compiles grammars and banned strings for one model. Its vocabulary is indexed when the first one is needed. */
 export class Grammars {
   #vocabulary: Promise<Handle<"vocabulary">> | undefined;
+  readonly #release = (handle: Handle<string>) => this.engine.release(handle);
 
   constructor(
+    private readonly engine: Engine,
     private readonly codec: Codec,
     private readonly size: number,
     private readonly lifetime: AbortSignal,
@@ -19,9 +21,9 @@ export class Grammars {
   /** All calls share the work, so `signal` only ends the wait. */
   vocabulary(signal: AbortSignal): Promise<Handle<"vocabulary">> {
     return abortable([signal], () => {
-      this.#vocabulary ??= runJob<Handle<"vocabulary">>(
+      this.#vocabulary ??= this.engine.runJob<Handle<"vocabulary">>(
         (addon, address) => addon.openVocabulary(...address, { ...this.codec.vocabulary(), size: this.size }),
-        { signal: this.lifetime, discard: release },
+        { signal: this.lifetime, discard: this.#release },
       ).catch((error: unknown) => {
         this.#vocabulary = undefined;
         throw error;
@@ -39,8 +41,8 @@ export class Grammars {
     const held: Handle<string>[] = [];
     const prepare = async <Kind extends string>(start: (addon: Addon, ...args: Prefix) => void) => {
       const vocabulary = await this.vocabulary(signal);
-      const options = { signal, discard: release };
-      const handle = await runJob<Handle<Kind>>((addon, address) => start(addon, ...address, vocabulary), options);
+      const options = { signal, discard: this.#release };
+      const handle = await this.engine.runJob<Handle<Kind>>((addon, address) => start(addon, ...address, vocabulary), options);
       held.push(handle);
       return handle;
     };
@@ -51,13 +53,13 @@ export class Grammars {
         bannedText: banned.length > 0 ? await prepare((addon, ...args) => addon.banText(...args, banned)) : undefined,
       });
     } finally {
-      for (const handle of held) release(handle);
+      for (const handle of held) this.#release(handle);
     }
   }
 
   /** Follows the end of `lifetime`. */
   async dispose(): Promise<void> {
-    await this.#vocabulary?.then(release, () => {});
+    await this.#vocabulary?.then(this.#release, () => {});
     this.#vocabulary = undefined;
   }
 }

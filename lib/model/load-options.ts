@@ -9,6 +9,7 @@ import {
   oneOf,
   unsupported,
 } from "../checks.js";
+import { type ClusterOptions, cluster, refuseWithCluster } from "../cluster/options.js";
 import { InferenceError } from "../errors.js";
 import { type HubOptions, hubRules } from "../hub/index.js";
 import {
@@ -59,6 +60,8 @@ export interface ModelOptions extends LoadOptions {
   experts?: ExpertOptions | undefined;
   /** Guesses several tokens for each step to verify, which saves time. Default: "ngram", for greedy replies on a CPU. */
   draft?: "ngram" | "mtp" | DraftOptions | false | undefined;
+  /** Splits the model over this machine and others. `threads` and `memoryLimit` are then this machine's. */
+  cluster?: ClusterOptions | undefined;
 }
 
 const inMode =
@@ -105,6 +108,7 @@ const modelRules = {
   prefixCache,
   experts,
   draft,
+  cluster,
 };
 
 export function checkLoadOptions(options: unknown, owner: string) {
@@ -112,7 +116,11 @@ export function checkLoadOptions(options: unknown, owner: string) {
 }
 
 export function checkModelOptions(options: unknown, owner: string) {
-  const checked = checkOptions(options, modelRules, owner, ["cluster"]);
+  const checked = checkOptions(options, modelRules, owner);
+  if (checked.cluster && checked.experts) throw refuseWithCluster("The option experts", "Leave one of them out.");
+  if (checked.cluster && checked.prefixCache && checked.prefixCache.dir !== undefined) {
+    throw refuseWithCluster("The dir of prefixCache", "Leave it out, to keep prefixes in memory only.");
+  }
   if (checked.experts?.dir === undefined || checked.quantize) return checked;
   const fault = "The dir of experts holds what quantize makes, but quantize is not set.";
   throw new InferenceError("INVALID_ARGUMENT", `${fault} Set it, or leave dir out.`);

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { abortable } from "../abort.js";
-import type { NativeModel } from "../addon.js";
+import type { NativeModel, WeightsSpec } from "../addon.js";
+import { loadOnCluster } from "../cluster/remote.js";
 import { InferenceError } from "../errors.js";
 import { describeLocalGguf } from "../gguf/local.js";
 import { samplingOf } from "../gguf/sampling.js";
@@ -8,14 +9,14 @@ import { isWhisper, resolveModel, type Source } from "../hub/index.js";
 import { readProcessor } from "../media/processor.js";
 import { MediaReader } from "../media/reader.js";
 import { readConfig } from "../model-files.js";
-import { release, requireAddon } from "../native.js";
+import { ownEngine, requireAddon } from "../native.js";
 import { loadCodec } from "../text/index.js";
 import { readDiffusionDefaults } from "./diffusion.js";
 import { checkTokenizer, resolveDrafter } from "./draft.js";
 import { readSamplingDefaults } from "./generate-options.js";
 import { checkModelOptions, type ModelOptions } from "./load-options.js";
 import { LoadedModel, type Model } from "./model.js";
-import { loadSpec } from "./spec.js";
+import { loadSpec, weightsSpec } from "./spec.js";
 import { loadWeights } from "./weights.js";
 
 type Options = ReturnType<typeof checkModelOptions>;
@@ -43,20 +44,24 @@ async function load(source: Source, options: Options, signal: AbortSignal): Prom
   const weights = (async () => {
     const codec = drafter && (await text.catch(() => undefined));
     if (codec) await checkTokenizer(drafter, codec);
-    return loadWeights<NativeModel>(folder, options, signal, (addon, address, spec) =>
-      addon.loadModel(...address, loadSpec({ ...spec, ...(gguf && { made: gguf.made }) }, options, drafter)),
+    const specOf = (spec: WeightsSpec) => loadSpec({ ...spec, ...(gguf && { made: gguf.made }) }, options, drafter);
+    const { cluster } = options;
+    if (cluster) return loadOnCluster(source, specOf(weightsSpec(folder, options)), { ...options, cluster }, signal);
+    const native = await loadWeights<NativeModel>(folder, options, signal, (addon, address, spec) =>
+      addon.loadModel(...address, specOf(spec)),
     );
+    return { native, engine: ownEngine };
   })();
   const defaults = gguf ? gguf.defaults : readSamplingDefaults(folder);
   await Promise.allSettled([weights, text, defaults]);
   try {
-    const loaded = { native: await weights, codec: await text, defaults: await defaults };
+    const loaded = { ...(await weights), codec: await text, defaults: await defaults };
     const diffusion = loaded.native.canvas ? await readDiffusionDefaults(folder) : undefined;
     const media = new MediaReader(await readProcessor(folder, loaded.native, loaded.codec));
     signal.throwIfAborted();
     return new LoadedModel({ ...loaded, media, diffusion, countsDrafts: !!options.draft });
   } catch (error) {
-    await Promise.allSettled([weights.then(({ handle }) => release(handle)), text.then((codec) => codec.dispose())]);
+    await Promise.allSettled([weights.then(({ native, engine }) => engine.release(native.handle)), text.then((codec) => codec.dispose())]);
     throw error;
   }
 }

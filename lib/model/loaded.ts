@@ -2,6 +2,7 @@ import type { DiffusionSpec, NativeModel } from "../addon.js";
 import { arrayLike, invalid } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import type { MediaReader } from "../media/reader.js";
+import type { Engine } from "../native.js";
 import type { Codec } from "../text/index.js";
 import type { Calls } from "./calls.js";
 import type { SamplingDefaults } from "./generate-options.js";
@@ -10,6 +11,7 @@ import type { Grammars } from "./grammars.js";
 /** What a model, its chats and its sessions share. */
 export interface Loaded {
   native: NativeModel;
+  engine: Engine;
   codec: Codec;
   media: MediaReader;
   defaults: SamplingDefaults;

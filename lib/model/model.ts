@@ -1,9 +1,9 @@
 import { abortable } from "../abort.js";
 import { absolutePath, checkOptions } from "../checks.js";
+import { refuseWithCluster } from "../cluster/options.js";
 import { InferenceError } from "../errors.js";
 import type { Abortable, HubOptions, Source } from "../hub/index.js";
 import { MediaPrompt } from "../media/prompt.js";
-import { release, runJob, withAddon } from "../native.js";
 import type { Part, Prompt } from "../text/index.js";
 import { type Adapter, loadAdapter } from "./adapter.js";
 import { type ModelStats as CallStats, Calls } from "./calls.js";
@@ -20,6 +20,23 @@ import { type Likelihood, perplexity, score } from "./score.js";
 import { ModelSession, type Session } from "./session.js";
 import { streamOf } from "./stream.js";
 
+/** One machine's share of a model. */
+export interface RankInfo {
+  host: string;
+  /** The layers that it runs, or in a tensor split has a part of. */
+  firstLayer: number;
+  layers: number;
+  weightBytes: number;
+}
+
+export interface ClusterStats {
+  /** Passes of the model, each over one batch. */
+  steps: number;
+  /** The sums, sends and receipts in which this machine took part, and the bytes of their arrays. */
+  exchanges: number;
+  exchangedBytes: number;
+}
+
 export interface ModelInfo {
   modelType: string;
   contextLength: number;
@@ -30,6 +47,8 @@ export interface ModelInfo {
   device: string;
   /** The types of part that its messages may hold. */
   inputs: Part["type"][];
+  /** With the option `cluster`, this machine first. `weightBytes` is then their sum. */
+  ranks?: RankInfo[];
 }
 
 export interface ExpertStats {
@@ -47,6 +66,8 @@ export interface ModelStats extends CallStats {
   experts?: ExpertStats;
   /** Of a model that takes media: the tiles, frames and clips that have been through its encoders since the load. */
   encodedMedia?: number;
+  /** Since the load, if it had the option `cluster`. `memoryBytes` and `prefixCacheBytes` are then this machine's. */
+  cluster?: ClusterStats;
 }
 
 /** Calls may overlap freely: they are batched, and shared prefixes are computed once. */
@@ -84,7 +105,7 @@ export class LoadedModel implements Model {
     const { handle: _, canvas: __, media: ___, ...info } = parts.native;
     this.info = Object.freeze<ModelInfo>({ ...info, inputs: ["text", ...parts.media.types] });
     const lifetime = this.#lifetime.signal;
-    const grammars = new Grammars(parts.codec, info.vocabSize, lifetime);
+    const grammars = new Grammars(parts.engine, parts.codec, info.vocabSize, lifetime);
     this.#loaded = { ...parts, calls: new Calls(), grammars, lifetime };
   }
 
@@ -141,16 +162,18 @@ export class LoadedModel implements Model {
 
   async loadAdapter(source: Source, options?: unknown): Promise<Adapter> {
     refuseWithDiffusion(this.#loaded, "An adapter");
+    if (this.info.ranks) throw refuseWithCluster("An adapter", "Merge it into the weights, and load those.");
     return loadAdapter(this.#loaded, source, options);
   }
 
   stats(): ModelStats {
     this.#lifetime.signal.throwIfAborted();
-    const { native, calls, media } = this.#loaded;
-    const found = withAddon((addon) => addon.stats(native.handle));
+    const { native, engine, calls, media } = this.#loaded;
+    const found = engine.withAddon((addon) => addon.stats(native.handle));
     return {
       ...calls.stats(found),
       ...(found.experts && { experts: { ...found.experts } }),
+      ...(found.cluster && { cluster: { ...found.cluster } }),
       ...(media.types.length > 0 && { encodedMedia: found.encodedMedia }),
     };
   }
@@ -166,13 +189,13 @@ export class LoadedModel implements Model {
 
   async #free(): Promise<void> {
     this.#lifetime.abort(new InferenceError("DISPOSED", "The model has been disposed of. Load it again to use it."));
-    const { native, codec, media, grammars } = this.#loaded;
+    const { native, engine, codec, media, grammars } = this.#loaded;
     await Promise.all([
-      runJob((addon, address) => addon.disposeModel(...address, native.handle)),
+      engine.dispose(native.handle),
       codec.dispose(),
       media.dispose(),
       grammars.dispose(),
     ]);
-    release(native.handle);
+    engine.release(native.handle);
   }
 }

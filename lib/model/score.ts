@@ -3,7 +3,6 @@ import type { MediaItem } from "../addon.js";
 import { abortSignal, checkOptions, invalid, listOf, string } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { MediaPrompt } from "../media/prompt.js";
-import { runJob } from "../native.js";
 import { refuseWithDiffusion } from "./diffusion.js";
 import { checkPromptTokens, checkTokens, contextOverflow, type Loaded } from "./loaded.js";
 import { checkPromptWith, encodeOptions, tokenizeRules } from "./prompt-options.js";
@@ -41,7 +40,7 @@ async function logprobsOf(
     turnEnds: model.codec.stopTokens,
   };
   if (endings.length === 0) return [];
-  return [...(await runJob<Float64Array>((addon, address) => addon.score(...address, handle, spec), { signal }))];
+  return [...(await model.engine.runJob<Float64Array>((addon, address) => addon.score(...address, handle, spec), { signal }))];
 }
 
 export async function score(model: Loaded, input: unknown, list: unknown, given: unknown): Promise<Likelihood[]> {

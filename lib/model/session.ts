@@ -3,7 +3,7 @@ import type { Handle, NativeTensor } from "../addon.js";
 import { abortSignal, absolutePath, checkOptions, integer, oneOf } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import type { Abortable } from "../hub/index.js";
-import { release, runJob, withAddon } from "../native.js";
+import { release } from "../native.js";
 import { Tensor } from "../tensor/tensor.js";
 import { checkTokens, contextOverflow, type Loaded } from "./loaded.js";
 import type { Resource } from "./resource.js";
@@ -43,18 +43,18 @@ export class ModelSession implements Session {
   }
 
   static open(model: Loaded): Session {
-    const handle = withAddon((addon) => addon.openSession(model.native.handle));
+    const handle = model.engine.withAddon((addon) => addon.openSession(model.native.handle));
     return new ModelSession(model, handle, 0);
   }
 
   static load(model: Loaded, path: string): Promise<Session> {
     return abortable([model.lifetime], async (signal) => {
-      const { handle, length } = await runJob<SavedSession>(
+      const { handle, length } = await model.engine.runJob<SavedSession>(
         (addon, address) => addon.loadSession(...address, model.native.handle, path),
-        { signal, discard: (saved) => release(saved.handle) },
+        { signal, discard: (saved) => model.engine.release(saved.handle) },
       );
       if (length <= model.native.contextLength) return new ModelSession(model, handle, length);
-      release(handle);
+      model.engine.release(handle);
       throw contextOverflow(`The session in ${path} has ${length} tokens`, model.native.contextLength);
     });
   }
@@ -72,7 +72,7 @@ export class ModelSession implements Session {
       const length = this.#length + tokens.length;
       if (length > contextLength) throw contextOverflow(`The session would have ${length} tokens`, contextLength);
       const spec = { session: this.#handle, keep: this.#length, tokens, allLogits: logits === "all" };
-      const result = await runJob<NativeTensor>((addon, address) => addon.forward(...address, handle, spec), {
+      const result = await this.#model.engine.runJob<NativeTensor>((addon, address) => addon.forward(...address, handle, spec), {
         signal: stop,
         discard: (tensor) => release(tensor.handle),
       });
@@ -90,9 +90,9 @@ export class ModelSession implements Session {
 
   fork(): Promise<Session> {
     return this.#inTurn(undefined, async (signal) => {
-      const handle = await runJob<Handle<"session">>(
+      const handle = await this.#model.engine.runJob<Handle<"session">>(
         (addon, address) => addon.forkSession(...address, this.#model.native.handle, this.#handle, this.#length),
-        { signal, discard: release },
+        { signal, discard: (late) => this.#model.engine.release(late) },
       );
       return new ModelSession(this.#model, handle, this.#length);
     });
@@ -102,14 +102,14 @@ export class ModelSession implements Session {
     const path = absolutePath(given, "path");
     const { handle } = this.#model.native;
     await this.#inTurn(undefined, (signal) =>
-      runJob((addon, address) => addon.saveSession(...address, handle, this.#handle, this.#length, path), { signal }),
+      this.#model.engine.runJob((addon, address) => addon.saveSession(...address, handle, this.#handle, this.#length, path), { signal }),
     );
   }
 
   async dispose(): Promise<void> {
     this.#lifetime.abort(new InferenceError("DISPOSED", "The session has been disposed of. Start another."));
     await this.#idle;
-    release(this.#handle);
+    this.#model.engine.release(this.#handle);
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -38,6 +38,7 @@ const ANSWERS: Partial<Record<ErrorCode, [status: number, code: string]>> = {
   INVALID_OUTPUT: [500, "invalid_output"],
   NON_FINITE: [500, "non_finite"],
   OUT_OF_MEMORY: [503, "out_of_memory"],
+  CLUSTER_FAILED: [503, "cluster_failed"],
   DISPOSED: [503, "disposed"],
 };
 

@@ -171,7 +171,7 @@ describe("loadModel", () => {
     [{ kvCache: { layout: "ring" } }, "INVALID_ARGUMENT", "layout"],
     [{ prefixCache: { maxBytes: -1 } }, "INVALID_ARGUMENT", "maxBytes"],
     [{ prefixCache: { dir: "" } }, "INVALID_ARGUMENT", "dir"],
-    [{ cluster: {} }, "UNSUPPORTED", "cluster"],
+    [{ cluster: {} }, "INVALID_ARGUMENT", "cluster needs hosts"],
     [{ wiredMemory: true }, "UNSUPPORTED", "wiredMemory"],
   ] as [object, string, string][])("refuses %j", (options, code, name) =>
     expectRefusal(loadModel(folder, options), code, name),

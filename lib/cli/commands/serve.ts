@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { onAbort } from "../../abort.js";
+import { SECRET_VARIABLE, SPLITS } from "../../cluster/options.js";
 import type { HubOptions } from "../../index.js";
 import type { ModelKind, ModelSource } from "../../server/index.js";
 import { kindOf } from "../../server/kind.js";
@@ -32,13 +33,15 @@ const flags = {
   reranker: repeated("model", "Serve this as a reranker, whatever its files say"),
   pooling: choice(["mean", "cls", "last"], "For embedding models that do not say how they pool"),
   maxConcurrency: integer("Replies that a language model writes at once"),
+  hosts: text("a,b", `Split the language model with the workers at these addresses; needs ${SECRET_VARIABLE}`),
+  split: choice([...SPLITS], "How to split it; the default is tensor"),
   ...modelFlags,
 };
 
 type Given = Values<typeof flags>;
 type Wanted = Map<string, { source: string; kind: ModelKind | undefined }>;
 
-const LANGUAGE_ONLY = [...Object.keys(modelFlags).filter((key) => !(key in loadFlags)), "maxConcurrency"];
+const LANGUAGE_ONLY = [...Object.keys(modelFlags).filter((key) => !(key in loadFlags)), "maxConcurrency", "hosts"];
 
 function wantedModels(positionals: string[], { embedder = [], reranker = [] }: Given): Wanted {
   const wanted: Wanted = new Map();
@@ -56,8 +59,11 @@ function wantedModels(positionals: string[], { embedder = [], reranker = [] }: G
 
 /** Gives each model the flags that its kind takes, and refuses one that none takes. */
 async function configure(wanted: Wanted, values: Given, hub: HubOptions): Promise<Record<string, ModelSource>> {
+  const { hosts, split } = values;
+  if (split && hosts === undefined) throw new UsageError("--split needs --hosts.");
+  const cluster = hosts === undefined ? undefined : { hosts: hosts.split(","), split };
   const own: Partial<Record<ModelKind, Partial<ModelSource>>> = {
-    language: { ...modelOptions(values), maxConcurrency: values.maxConcurrency },
+    language: { ...modelOptions(values), maxConcurrency: values.maxConcurrency, cluster },
     embedder: { pooling: values.pooling },
   };
   const models = new Map<string, ModelSource>();
@@ -72,6 +78,9 @@ async function configure(wanted: Wanted, values: Given, hub: HubOptions): Promis
     if (idle) throw new UsageError(`--${flagName(idle)} is for ${noun} models, and none is served. Leave it out.`);
   };
   refuseIdle("language", "language", LANGUAGE_ONLY);
+  if (cluster && [...models.values()].filter(({ kind }) => kind === "language").length > 1) {
+    throw new UsageError("A worker runs one model, so --hosts takes one language model. Serve the others apart.");
+  }
   refuseIdle("embedder", "embedding", ["pooling"]);
   return Object.fromEntries(models);
 }
