@@ -5,6 +5,7 @@ const APART = ["**/node_modules/**", "test/gpu/**", "test/manual/**", "test/pack
 /** These watch the clock, the event loop or memory, or keep every core busy with a real model. */
 const ALONE = [
   "test/*/{lifetime,process,smollm2,smolvlm}.test.ts",
+  "test/cluster/failures.test.ts",
   "test/model/{dispose,generate,responsiveness,stream}.test.ts",
   "test/serving/{estimate,prefix,soak}.test.ts",
   "test/speech/{live,recordings}.test.ts",

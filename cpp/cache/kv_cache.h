@@ -19,7 +19,8 @@ struct SavedPage {
 // written.
 class KvCache {
  public:
-  explicit KvCache(std::shared_ptr<const ops::KvPlan> plan) : name_(plan->journal, plan->wide), store_(std::move(plan)) {}
+  explicit KvCache(std::shared_ptr<const ops::KvPlan> plan)
+      : name_(plan->journal, plan->wide), store_(std::move(plan)) {}
 
   int length() const { return length_; }
   // Below this length, a window or a recurrent state has moved on.

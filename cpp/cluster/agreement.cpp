@@ -55,12 +55,15 @@ void require_alike(const Spec& spec, const Folder& folder, const weights::Loader
   join("MLX ", mx::version(), " on the device ", backend.device_name(), " with the kernels ", backend.kernels_name())
       .copy(own.engine, sizeof own.engine - 1);
   const std::vector<Identity> all = gather_values<Identity>({&own, 1});
-  const auto engine_of = [&](int rank) { return std::string(all[rank].engine, strnlen(all[rank].engine, sizeof own.engine)); };
+  const auto engine_of = [&](int rank) {
+    return std::string(all[rank].engine, strnlen(all[rank].engine, sizeof own.engine));
+  };
   for (int rank = 1; rank < spec.size(); ++rank) {
     if (all[rank].config != all[0].config || all[rank].weights != all[0].weights) {
-      throw Error(Code::invalid_model, "The worker ", spec.names[rank], " has ",
-                  all[rank].weights != all[0].weights ? "other weights" : "another config",
-                  " than the first machine. Give every machine the same files: name a revision, or pull the model on each.");
+      throw Error(
+          Code::invalid_model, "The worker ", spec.names[rank], " has ",
+          all[rank].weights != all[0].weights ? "other weights" : "another config",
+          " than the first machine. Give every machine the same files: name a revision, or pull the model on each.");
     }
     if (engine_of(rank) != engine_of(0)) {
       throw Error(Code::unsupported, "The worker ", spec.names[rank], " runs ", engine_of(rank),

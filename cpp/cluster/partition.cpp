@@ -2,17 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 namespace mi::cluster {
 
-std::vector<Range> partition(std::span<const double> blocks, std::span<const double> rooms) {
+std::vector<Range> partition(std::span<const Load> blocks, std::span<const double> rooms) {
   const int count = int(blocks.size()), ranks = int(rooms.size());
-  std::vector<double> before(count + 1);
-  std::partial_sum(blocks.begin(), blocks.end(), before.begin() + 1);
+  std::vector<Load> before(1);
+  for (const auto [weights, cache] : blocks)
+    before.push_back({before.back().weights + weights, before.back().cache + cache});
   struct Best {
-    // The bytes that do not fit, and then the sum of load² / room, which is least for proportional loads.
+    // The bytes that do not fit, and then the sum of weights² / room, which is least if they are in proportion.
     std::pair<double, double> cost = {INFINITY, INFINITY};
     int first = 0;
   };
@@ -23,9 +23,10 @@ std::vector<Range> partition(std::span<const double> blocks, std::span<const dou
     const double room = std::max(rooms[rank], 1.0);
     for (int end = rank + 1; end <= count; ++end) {
       for (int first = rank; first < end; ++first) {
-        const double load = before[end] - before[first];
+        const double weights = before[end].weights - before[first].weights,
+                     cache = before[end].cache - before[first].cache;
         const auto [excess, spread] = best[rank][first].cost;
-        const std::pair cost{excess + std::max(load - room, 0.0), spread + load * load / room};
+        const std::pair cost{excess + std::max(weights + cache - room, 0.0), spread + weights * weights / room};
         if (cost < best[rank + 1][end].cost) best[rank + 1][end] = {cost, first};
       }
     }

@@ -68,10 +68,12 @@ std::vector<Range> blocks_of(const Decoder& decoder) {
 std::vector<Range> plan_pipeline(const Decoder& decoder, const ops::KvPlan& cache, const Room& room,
                                  size_t other_bytes) {
   const std::vector<Range> blocks = blocks_of(decoder);
-  const int context = room.context_length ? room.context_length : std::min(kPlannedContext, decoder.shape.max_positions);
-  std::vector<double> loads, rooms;
+  const int context =
+      room.context_length ? room.context_length : std::min(kPlannedContext, decoder.shape.max_positions);
+  std::vector<Load> loads;
+  std::vector<double> rooms;
   for (const Range block : blocks)
-    loads.push_back(double(weight_bytes_of(decoder, block)) + cache_bytes_of(decoder, block, cache, context));
+    loads.push_back({double(weight_bytes_of(decoder, block)), cache_bytes_of(decoder, block, cache, context)});
   const size_t own = room.limit - std::min(room.limit, room.work_bytes + other_bytes);
   for (const auto& each : exchange_sizes({&own, 1})) rooms.push_back(double(each[0]));
   std::vector<Range> ranges = partition(loads, rooms);

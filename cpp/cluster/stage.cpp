@@ -75,7 +75,8 @@ mx::array Stage::run(mx::array x, const models::Batch& batch) const {
   layers::PartialSums sums;
   if (!spec_.pipeline) pass.sums = &sums;
   if (decoder_.make_extra)
-    pass.extra = decoder_.make_extra(pass, batch, layers_.first ? mx::astype(decoder_.embed(*batch.tokens), x.dtype()) : x);
+    pass.extra =
+        decoder_.make_extra(pass, batch, layers_.first ? mx::astype(decoder_.embed(*batch.tokens), x.dtype()) : x);
   for (int i = layers_.first; i < layers_.end; ++i) {
     const layers::Layer& layer = decoder_.stack[i];
     mx::array mixed = layer.mixer.mix(pass, x);

@@ -128,8 +128,9 @@ class ModelPlan {
     const models::Order order{config, loader, spec_.context_length};
     if (!spec_.cluster) return build_(order);
     cluster::require_alike(spec_.cluster, spec_.folder, loader);
-    return cluster::build_for(spec_.cluster, build_, order,
-                              [&] { return weights::Loader(loader.backend(), config, loader.tensors(), spec_.quantize); });
+    return cluster::build_for(spec_.cluster, build_, order, [&] {
+      return weights::Loader(loader.backend(), config, loader.tensors(), spec_.quantize);
+    });
   }
 
   void take_share() {
@@ -144,7 +145,9 @@ class ModelPlan {
     spec_.memory_limit = share_->limit;
   }
 
-  size_t warm_up_steps() const { return loader.backend().shaders && !streaming_ && !share_ ? std::size(kWarmUpSteps) : 0; }
+  size_t warm_up_steps() const {
+    return loader.backend().shaders && !streaming_ && !share_ ? std::size(kWarmUpSteps) : 0;
+  }
   bool holds_all() const { return !streaming_ || streaming_->holds_all(); }
   size_t dense_bytes() const { return loader.weight_bytes() - (streaming_ ? 0 : loader.tally().expert_bytes); }
 

@@ -27,7 +27,8 @@ class LatentAttention {
     if (c.query_rank) {
       first_.push_back(loader.linear(path_ + "q_a_proj", c.query_rank, site.hidden, c.bias, input.usage));
       query_norm_ = loader.rms_norm(path_ + "q_a_layernorm", c.query_rank, kEps);
-      second_ = {loader.linear_part(path_ + "q_b_proj", width, c.query_rank, false, {.fed_by = {path_ + "q_a_layernorm"}})};
+      second_ = {
+          loader.linear_part(path_ + "q_b_proj", width, c.query_rank, false, {.fed_by = {path_ + "q_a_layernorm"}})};
     } else {
       first_.push_back(loader.linear_part(path_ + "q_proj", width, site.hidden, false, input.usage));
     }

@@ -117,7 +117,8 @@ StoredExperts own_columns(const Site& site, const std::string& path, StoredExper
 
 ops::Experts load_experts(const Site& site, const std::string& name, const Input& input, const MixtureConfig& config) {
   const std::string path = site.path(name.empty() ? name : name + '.');
-  const StoredExperts stored = own_columns(site, path + "experts", ExpertReader(site, path, config).read(), config.mlp.inner);
+  const StoredExperts stored =
+      own_columns(site, path + "experts", ExpertReader(site, path, config).read(), config.mlp.inner);
   // What mlx-lm calls them in Gemma 4, in gpt-oss, and in the rest.
   const char* holder = name.empty() ? "experts.switch_glu." : config.mlp.bias ? "experts." : "switch_mlp.";
   ops::Experts experts =
@@ -158,7 +159,7 @@ Feed mixture(const Site& site, const std::string& name, const Input& input, cons
 
 Feed sum_of(Feed first, Feed second) {
   return totalled([first = std::move(first), second = std::move(second)](const Pass& pass, const mx::array& x,
-                                                                const auto& residual) {
+                                                                         const auto& residual) {
     return second(pass, x, first(pass, x, residual));
   });
 }

@@ -12,8 +12,9 @@ Feed mlp(const Site& site, const std::string& name, const Input& input, const Ml
   const weights::Cut inner = site.loader.shard().cut(config.inner, "columns of an MLP");
   std::vector<ops::Linear> layers;
   if (config.names.gate && site.loader.has_matrix(fused)) {
-    layers = site.loader.linears(fused, {{firsts[0], config.inner, {}, false, inner}, {firsts[1], config.inner, {}, false, inner}}, site.hidden,
-                                 config.bias, input.usage);
+    layers = site.loader.linears(
+        fused, {{firsts[0], config.inner, {}, false, inner}, {firsts[1], config.inner, {}, false, inner}}, site.hidden,
+        config.bias, input.usage);
   } else {
     for (const std::string& first : firsts)
       layers.push_back(site.loader.linear_part(first, inner, site.hidden, config.bias, input.usage));
@@ -21,7 +22,7 @@ Feed mlp(const Site& site, const std::string& name, const Input& input, const Ml
   const ops::Linear down =
       site.loader.linear_part(path + config.names.down, site.hidden, inner, config.bias, {.fed_by = firsts});
   return totalled([=, norm = input.norm, activation = config.activation](const Pass& pass, const mx::array& x,
-                                                                const auto& residual) {
+                                                                         const auto& residual) {
     return pass.project_add(pass.project_through(x, norm, layers, activation), down, residual);
   });
 }

@@ -10,11 +10,12 @@ mx::array evaluated(mx::array values) {
   return values;
 }
 
-ops::ShortConvolution load_convolution(const Site& site, const std::string& path, const weights::Cut& channels, int taps, bool bias,
-                                       ops::Activation activation) {
-  return {evaluated(mx::contiguous(mx::transpose(channels.of(site.loader.floats(path + ".weight", {channels.whole, taps}))))),
-          bias ? std::optional(channels.of(site.loader.floats(path + ".bias", {channels.whole}))) : std::nullopt, activation,
-          site.add_state(size_t(channels.size()) * (taps - 1))};
+ops::ShortConvolution load_convolution(const Site& site, const std::string& path, const weights::Cut& channels,
+                                       int taps, bool bias, ops::Activation activation) {
+  return {evaluated(
+              mx::contiguous(mx::transpose(channels.of(site.loader.floats(path + ".weight", {channels.whole, taps}))))),
+          bias ? std::optional(channels.of(site.loader.floats(path + ".bias", {channels.whole}))) : std::nullopt,
+          activation, site.add_state(size_t(channels.size()) * (taps - 1))};
 }
 
 // The value heads that go with some key heads.
@@ -43,12 +44,10 @@ Mixer delta_net(const Site& site, const Input& input, cpu::DeltaShape shape, int
   const std::vector projections{project("in_proj_qkv", channels, input.usage),
                                 project("in_proj_a", heads, {.exact = true}),
                                 project("in_proj_b", heads, {.exact = true}), project("in_proj_z", width, input.usage)};
-  const ops::ShortConvolution convolution =
-      load_convolution(site, path + "conv1d", channels, taps, false, activation);
+  const ops::ShortConvolution convolution = load_convolution(site, path + "conv1d", channels, taps, false, activation);
   // A GGUF file holds the speeds themselves. This norm's gains are whole in every checkpoint.
   const ops::DeltaRule rule{shape,
-                            loader.has(path + "A") ? of_heads("A")
-                                                   : evaluated(-mx::exp(of_heads("A_log"))),
+                            loader.has(path + "A") ? of_heads("A") : evaluated(-mx::exp(of_heads("A_log"))),
                             of_heads("dt_bias"),
                             {loader.array(path + "norm.weight", {shape.value_dim}), site.eps},
                             site.add_state(heads.size() * shape.head_floats())};
@@ -64,8 +63,8 @@ Mixer delta_net(const Site& site, const Input& input, cpu::DeltaShape shape, int
 Mixer gated_convolution(const Site& site, const Input& input, int taps, bool bias) {
   const std::string path = site.path("conv.");
   const weights::Cut channels = site.loader.shard().cut(site.hidden, "channels of a convolution");
-  const auto projections =
-      site.loader.linears(path + "in_proj", {3, {"", site.hidden, {}, false, channels}}, site.hidden, bias, input.usage);
+  const auto projections = site.loader.linears(path + "in_proj", {3, {"", site.hidden, {}, false, channels}},
+                                               site.hidden, bias, input.usage);
   const ops::ShortConvolution convolution = load_convolution(site, path + "conv", channels, taps, bias, {});
   return {[=, norm = input.norm](Pass& pass, const mx::array& x) {
             const auto parts = pass.project(x, norm, projections);

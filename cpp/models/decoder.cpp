@@ -90,7 +90,8 @@ Decoder::Decoder(const Json& config, weights::Loader& from, Style how)
 
 void Decoder::add_layers(const std::function<layers::Layer(const layers::Site&)>& make) {
   const auto mark = [&] {
-    marks.push_back({loader.transfers().size(), shape.cache.layers.size(), shape.cache.states.size(), loader.weight_bytes()});
+    marks.push_back(
+        {loader.transfers().size(), shape.cache.layers.size(), shape.cache.states.size(), loader.weight_bytes()});
   };
   mark();
   for (int i = 0; i < layer_count; ++i) {

@@ -52,8 +52,8 @@ void KvStore::reserve(int group, Write write) {
   if (!least) return;
   // Growing copies, so it takes a quarter more if that is to be had.
   const int ample = std::max(least, round_up((write.position - first) / 4 * 5, plan_->step()));
-  const bool affordable = !plan_->mirrored &&
-      needs(write) + (ample - least) / kPage * plan_->page_bytes(group) <= plan_->budget->available();
+  const bool affordable = !plan_->mirrored && needs(write) + (ample - least) / kPage * plan_->page_bytes(group) <=
+                                                  plan_->budget->available();
   const Slab::Piece kept{run.slabs.empty() ? nullptr : run.slabs[0].get(), first - run.first,
                          round_up(write.position, kPage) - first};
   run = {first, {slab(affordable ? ample : least, kept)}};

@@ -20,7 +20,22 @@ import { print, printError } from "./terminal.js";
 
 const EXIT = { success: 0, failure: 1, usage: 2, interrupted: 130 };
 const commands = new Map(
-  Object.entries({ run, chat, transcribe, embed, serve, worker, fit, convert, bench, pull, list, remove, setup, doctor }),
+  Object.entries({
+    run,
+    chat,
+    transcribe,
+    embed,
+    serve,
+    worker,
+    fit,
+    convert,
+    bench,
+    pull,
+    list,
+    remove,
+    setup,
+    doctor,
+  }),
 );
 
 async function dispatch([name, ...args]: string[], signal: AbortSignal): Promise<void> {

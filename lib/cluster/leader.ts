@@ -59,7 +59,8 @@ class Leader {
     const calls = new ServedCalls(share.handle, {
       tell: (message) => this.#tell(message),
       busy: (busy) => this.#setBusy(busy, share),
-      broken: ({ message }) => this.suspect({ code: "CLUSTER_FAILED", message: `The first machine failed: ${message}` }),
+      broken: ({ message }) =>
+        this.suspect({ code: "CLUSTER_FAILED", message: `The first machine failed: ${message}` }),
     });
     process.on("message", (message: ToLeader) => calls.receive(message));
     const { stage: __, members, ...model } = share;

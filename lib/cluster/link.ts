@@ -11,8 +11,15 @@ const NEWLINE = 10;
 export const newNonce = () => randomBytes(16).toString("hex");
 
 /** The secret itself never travels. */
-export function proofOf(secret: string, prover: "leader" | "worker", workerNonce: unknown, leaderNonce: unknown): string {
-  return createHmac("sha256", secret).update(JSON.stringify([prover, workerNonce, leaderNonce])).digest("hex");
+export function proofOf(
+  secret: string,
+  prover: "leader" | "worker",
+  workerNonce: unknown,
+  leaderNonce: unknown,
+): string {
+  return createHmac("sha256", secret)
+    .update(JSON.stringify([prover, workerNonce, leaderNonce]))
+    .digest("hex");
 }
 
 export function isProof(given: unknown, expected: string): boolean {

@@ -81,7 +81,8 @@ export const cluster: Check<ClusterSettings> = (value, name) => {
   if (transport === "nccl" && split === "pipeline") {
     throw new InferenceError("UNSUPPORTED", 'MLX cannot run a pipeline over NCCL. Use "ring", or split: "tensor".');
   }
-  const known = secret ?? checkSecret(process.env[SECRET_VARIABLE], `The secret of ${name}, or else ${SECRET_VARIABLE},`);
+  const known =
+    secret ?? checkSecret(process.env[SECRET_VARIABLE], `The secret of ${name}, or else ${SECRET_VARIABLE},`);
   return { hosts, split, transport, devices, secret: known };
 };
 

@@ -5,9 +5,9 @@ import { type Failure, type FromWorker, type Job, RELEASE, type ToWorker } from 
 import { parseAddress } from "./options.js";
 
 export interface PeerEvents {
-  /** It is gone, or silent. */
+  /** It or its rank is gone, or silent. */
   lost(failure: Failure): void;
-  /** It has said that it failed. */
+  /** It has met an error, which may be only that it lost another. */
   failed(failure: Failure): void;
 }
 
@@ -35,7 +35,8 @@ export class Peer {
       if (message.type === "failed") {
         const text = `${message.message}`;
         const named = /^(The worker|The first machine|This model cannot) /.test(text);
-        events.failed({ code: message.code, message: named ? text : `The worker ${name} failed: ${text}` });
+        const report = message.code === "CLUSTER_FAILED" ? events.lost : events.failed;
+        report({ code: message.code, message: named ? text : `The worker ${name} failed: ${text}` });
       } else if (message.type === "hello" && !expected) {
         expected = proofOf(secret, "worker", message.nonce, nonce);
         this.send({ type: "proof", nonce, proof: proofOf(secret, "leader", message.nonce, nonce), release: RELEASE });

@@ -11,11 +11,20 @@ import { writeValues } from "../tensor/values.js";
 import { type FromLeader, LOAD_ID, type RemoteHandle, type ToLeader } from "./messages.js";
 import type { ClusterSettings } from "./options.js";
 import { RankProcess } from "./rank-process.js";
+import { nativeFields } from "./spec-fields.js";
 
-const JOBS = [
-  ...["generate", "searchBeams", "score", "forward", "forkSession", "saveSession", "loadSession"],
-  ...["openVocabulary", "compileGrammar", "banText"],
-] satisfies string[];
+const REPLIES: (keyof Addon)[] = ["generate", "searchBeams"];
+const JOBS: (keyof Addon)[] = [
+  ...REPLIES,
+  "score",
+  "forward",
+  "forkSession",
+  "saveSession",
+  "loadSession",
+  "openVocabulary",
+  "compileGrammar",
+  "banText",
+];
 
 interface Pending {
   progress(payload: unknown): void;
@@ -45,7 +54,12 @@ class RemoteEngine implements Engine {
         this.#end(new InferenceError("CLUSTER_FAILED", message));
       },
     );
-    const job = (name: string) => (_: unknown, id: number, ...args: unknown[]) => this.#process.send({ type: "call", id, name, args });
+    const job =
+      (name: keyof Addon) =>
+      (_: unknown, id: number, ...given: unknown[]) => {
+        const args = REPLIES.includes(name) ? [given[0], nativeFields(given[1] as object)] : given;
+        this.#process.send({ type: "call", id, name, args });
+      };
     this.#addon = {
       ...Object.fromEntries(JOBS.map((name) => [name, job(name)])),
       stats: () => this.#stats,
@@ -67,7 +81,10 @@ class RemoteEngine implements Engine {
       }
     };
     try {
-      const model = await this.runJob<NativeModel, object>(() => this.#process.send(order), { signal, onProgress: progress });
+      const model = await this.runJob<NativeModel, object>(() => this.#process.send(order), {
+        signal,
+        onProgress: progress,
+      });
       this.#model = (model.handle as unknown as RemoteHandle).remoteHandle;
       return model;
     } catch (error) {

@@ -30,7 +30,8 @@ function mapDeep(value: unknown, replace: (value: unknown) => unknown): unknown 
 async function takeLogits(tensor: NativeTensor) {
   try {
     const { shape } = tensor;
-    if (shape.reduce((count, extent) => count * extent) <= MAX_LOGITS) return { shape, values: await readValues(tensor) };
+    if (shape.reduce((count, extent) => count * extent) <= MAX_LOGITS)
+      return { shape, values: await readValues(tensor) };
     const fault = `A cluster returns up to ${MAX_LOGITS} logits from one call, but these are ${shape.join(" by ")}.`;
     throw new InferenceError("OUT_OF_MEMORY", `${fault} Pass fewer tokens at a time.`);
   } finally {
@@ -56,7 +57,10 @@ export class ServedCalls {
     } else if (message.type === "cancel") {
       this.#running.get(message.id)?.abort();
     } else if (message.type === "open") {
-      this.#handles.set(message.session.remoteHandle, withAddon((addon) => addon.openSession(this.model)));
+      this.#handles.set(
+        message.session.remoteHandle,
+        withAddon((addon) => addon.openSession(this.model)),
+      );
     } else if (message.type === "release") {
       const handle = this.#handles.get(message.remoteHandle);
       this.#handles.delete(message.remoteHandle);
@@ -91,7 +95,11 @@ export class ServedCalls {
     let late: unknown;
     try {
       const result = await runJob<unknown, unknown>(
-        (addon, address) => (Reflect.get(addon, name) as (...all: [...Address, ...unknown[]]) => void)(...address, ...this.#imported(args)),
+        (addon, address) =>
+          (Reflect.get(addon, name) as (...all: [...Address, ...unknown[]]) => void)(
+            ...address,
+            ...this.#imported(args),
+          ),
         {
           signal: controller.signal,
           onProgress: (payload) => tell({ type: "progress", id, payload }),

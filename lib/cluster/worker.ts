@@ -6,7 +6,15 @@ import { type AddressInfo, createServer, type Socket } from "node:net";
 import { InferenceError, messageOf } from "../errors.js";
 import { Heartbeat, SILENCE_SECONDS } from "./heartbeat.js";
 import { isProof, Link, newNonce, proofOf } from "./link.js";
-import { type Failure, type FromWorker, type Job, RELEASE, type ToFollower, type ToWorker, type WorkerSettings } from "./messages.js";
+import {
+  type Failure,
+  type FromWorker,
+  type Job,
+  RELEASE,
+  type ToFollower,
+  type ToWorker,
+  type WorkerSettings,
+} from "./messages.js";
 import { RankProcess } from "./rank-process.js";
 
 export const MAX_CONNECTIONS = 16;
@@ -50,7 +58,11 @@ class Connection {
     this.#shared = shared;
     this.#peer = `${socket.remoteAddress}`;
     this.#host = `${socket.localAddress}`;
-    this.link = new Link(socket, (message) => this.#receive(message), (what) => this.#end(what));
+    this.link = new Link(
+      socket,
+      (message) => this.#receive(message),
+      (what) => this.#end(what),
+    );
     this.#heartbeat = new Heartbeat(
       () => this.#state === "working" && this.link.send({ type: "beat" }),
       () => this.link.close(`has been silent for ${SILENCE_SECONDS} s`),
@@ -84,11 +96,17 @@ class Connection {
   #authenticate(message: ToWorker): void {
     const { options, wrongSecrets } = this.#shared;
     if (this.#isBarred()) return this.#refuseBarred();
-    if (message.type !== "proof" || !isProof(message.proof, proofOf(options.secret, "leader", this.#nonce, message.nonce))) {
+    if (
+      message.type !== "proof" ||
+      !isProof(message.proof, proofOf(options.secret, "leader", this.#nonce, message.nonce))
+    ) {
       if (wrongSecrets.size < MAX_ADDRESSES || wrongSecrets.has(this.#peer)) {
         wrongSecrets.set(this.#peer, (wrongSecrets.get(this.#peer) ?? 0) + 1);
       }
-      return this.#refuse({ code: "ACCESS_DENIED", message: "It has another secret. Give every machine the same one." });
+      return this.#refuse({
+        code: "ACCESS_DENIED",
+        message: "It has another secret. Give every machine the same one.",
+      });
     }
     if (message.release !== RELEASE) {
       const fault = `It runs mlx-inference ${RELEASE}, and the first machine runs ${message.release}.`;
@@ -101,7 +119,10 @@ class Connection {
   #start({ source, options }: Job): void {
     const shared = this.#shared;
     if (shared.busy) {
-      return this.#refuse({ code: "QUEUE_FULL", message: "It is running another model. Dispose of that, or start another worker." });
+      return this.#refuse({
+        code: "QUEUE_FULL",
+        message: "It is running another model. Dispose of that, or start another worker.",
+      });
     }
     shared.busy = true;
     this.#state = "working";

@@ -27,7 +27,10 @@ export async function draw({ model, spec, writer, meter, signal }: Job, log?: Ch
   };
   try {
     const { exhausted, filled } = await abortable<GenerationEnd>([signal, enough.signal, log?.failure], (any) =>
-      model.engine.runJob((addon, address) => addon.generate(...address, model.native.handle, spec), { signal: any, onProgress }),
+      model.engine.runJob((addon, address) => addon.generate(...address, model.native.handle, spec), {
+        signal: any,
+        onProgress,
+      }),
     );
     meter.filled = filled;
     if (exhausted) writer.ending ??= "grammar";

@@ -45,7 +45,8 @@ function languageConfig(name: string, files: FileHead[]): Record<string, unknown
 /** Will a model fit, up to what context, and how fast will it be? Reads its config and headers, and no weights. */
 export async function estimate(source: Source, options?: ModelOptions): Promise<Estimate> {
   const checked = checkModelOptions(options, "estimate");
-  if (checked.cluster) throw refuseWithCluster("estimate", "Leave cluster out, and divide the sizes among the machines.");
+  if (checked.cluster)
+    throw refuseWithCluster("estimate", "Leave cluster out, and divide the sizes among the machines.");
   return abortable([checked.signal], async (signal) => {
     requireAddon();
     const { name, files, downloadBytes, mtp } = await readHeads(source, { ...checked, signal }, wantsMtp(checked));

@@ -21,13 +21,15 @@ export class Grammars {
   /** All calls share the work, so `signal` only ends the wait. */
   vocabulary(signal: AbortSignal): Promise<Handle<"vocabulary">> {
     return abortable([signal], () => {
-      this.#vocabulary ??= this.engine.runJob<Handle<"vocabulary">>(
-        (addon, address) => addon.openVocabulary(...address, { ...this.codec.vocabulary(), size: this.size }),
-        { signal: this.lifetime, discard: this.#release },
-      ).catch((error: unknown) => {
-        this.#vocabulary = undefined;
-        throw error;
-      });
+      this.#vocabulary ??= this.engine
+        .runJob<Handle<"vocabulary">>(
+          (addon, address) => addon.openVocabulary(...address, { ...this.codec.vocabulary(), size: this.size }),
+          { signal: this.lifetime, discard: this.#release },
+        )
+        .catch((error: unknown) => {
+          this.#vocabulary = undefined;
+          throw error;
+        });
       return this.#vocabulary;
     });
   }
@@ -42,7 +44,10 @@ export class Grammars {
     const prepare = async <Kind extends string>(start: (addon: Addon, ...args: Prefix) => void) => {
       const vocabulary = await this.vocabulary(signal);
       const options = { signal, discard: this.#release };
-      const handle = await this.engine.runJob<Handle<Kind>>((addon, address) => start(addon, ...address, vocabulary), options);
+      const handle = await this.engine.runJob<Handle<Kind>>(
+        (addon, address) => start(addon, ...address, vocabulary),
+        options,
+      );
       held.push(handle);
       return handle;
     };

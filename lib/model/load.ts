@@ -1,12 +1,13 @@
 import { join } from "node:path";
 import { abortable } from "../abort.js";
 import type { NativeModel, WeightsSpec } from "../addon.js";
+import { refuseWithCluster } from "../cluster/options.js";
 import { loadOnCluster } from "../cluster/remote.js";
 import { InferenceError } from "../errors.js";
 import { describeLocalGguf } from "../gguf/local.js";
 import { samplingOf } from "../gguf/sampling.js";
 import { isWhisper, resolveModel, type Source } from "../hub/index.js";
-import { readProcessor } from "../media/processor.js";
+import { type Processor, readProcessor } from "../media/processor.js";
 import { MediaReader } from "../media/reader.js";
 import { readConfig } from "../model-files.js";
 import { ownEngine, requireAddon } from "../native.js";
@@ -33,6 +34,11 @@ async function readGguf(folder: string, parts: string[]) {
   return { made, defaults: samplingOf(metadata) };
 }
 
+function textOnly(): Processor {
+  const refusal = refuseWithCluster("An image, a sound or a video", "Leave it out, or load the model on one machine.");
+  return { image: refusal, audio: refusal, video: refusal };
+}
+
 async function load(source: Source, options: Options, signal: AbortSignal): Promise<Model> {
   requireAddon();
   const { folder, parts } = await resolveModel(source, { ...options, signal });
@@ -57,11 +63,16 @@ async function load(source: Source, options: Options, signal: AbortSignal): Prom
   try {
     const loaded = { ...(await weights), codec: await text, defaults: await defaults };
     const diffusion = loaded.native.canvas ? await readDiffusionDefaults(folder) : undefined;
-    const media = new MediaReader(await readProcessor(folder, loaded.native, loaded.codec));
+    const media = new MediaReader(
+      options.cluster ? textOnly() : await readProcessor(folder, loaded.native, loaded.codec),
+    );
     signal.throwIfAborted();
     return new LoadedModel({ ...loaded, media, diffusion, countsDrafts: !!options.draft });
   } catch (error) {
-    await Promise.allSettled([weights.then(({ native, engine }) => engine.release(native.handle)), text.then((codec) => codec.dispose())]);
+    await Promise.allSettled([
+      weights.then(({ native, engine }) => engine.release(native.handle)),
+      text.then((codec) => codec.dispose()),
+    ]);
     throw error;
   }
 }

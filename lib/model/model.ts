@@ -190,12 +190,7 @@ export class LoadedModel implements Model {
   async #free(): Promise<void> {
     this.#lifetime.abort(new InferenceError("DISPOSED", "The model has been disposed of. Load it again to use it."));
     const { native, engine, codec, media, grammars } = this.#loaded;
-    await Promise.all([
-      engine.dispose(native.handle),
-      codec.dispose(),
-      media.dispose(),
-      grammars.dispose(),
-    ]);
+    await Promise.all([engine.dispose(native.handle), codec.dispose(), media.dispose(), grammars.dispose()]);
     engine.release(native.handle);
   }
 }

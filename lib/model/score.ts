@@ -40,7 +40,9 @@ async function logprobsOf(
     turnEnds: model.codec.stopTokens,
   };
   if (endings.length === 0) return [];
-  return [...(await model.engine.runJob<Float64Array>((addon, address) => addon.score(...address, handle, spec), { signal }))];
+  return [
+    ...(await model.engine.runJob<Float64Array>((addon, address) => addon.score(...address, handle, spec), { signal })),
+  ];
 }
 
 export async function score(model: Loaded, input: unknown, list: unknown, given: unknown): Promise<Likelihood[]> {

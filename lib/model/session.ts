@@ -72,10 +72,13 @@ export class ModelSession implements Session {
       const length = this.#length + tokens.length;
       if (length > contextLength) throw contextOverflow(`The session would have ${length} tokens`, contextLength);
       const spec = { session: this.#handle, keep: this.#length, tokens, allLogits: logits === "all" };
-      const result = await this.#model.engine.runJob<NativeTensor>((addon, address) => addon.forward(...address, handle, spec), {
-        signal: stop,
-        discard: (tensor) => release(tensor.handle),
-      });
+      const result = await this.#model.engine.runJob<NativeTensor>(
+        (addon, address) => addon.forward(...address, handle, spec),
+        {
+          signal: stop,
+          discard: (tensor) => release(tensor.handle),
+        },
+      );
       this.#length = length;
       return Tensor.adopt(result);
     });
@@ -102,7 +105,10 @@ export class ModelSession implements Session {
     const path = absolutePath(given, "path");
     const { handle } = this.#model.native;
     await this.#inTurn(undefined, (signal) =>
-      this.#model.engine.runJob((addon, address) => addon.saveSession(...address, handle, this.#handle, this.#length, path), { signal }),
+      this.#model.engine.runJob(
+        (addon, address) => addon.saveSession(...address, handle, this.#handle, this.#length, path),
+        { signal },
+      ),
     );
   }
 

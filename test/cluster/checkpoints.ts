@@ -43,7 +43,10 @@ const deltaNet: Shapes = {
 const experts = Array.from({ length: EXPERTS }, (_, i) => mlp(`mlp.experts.${i}`, INNER / 2));
 
 const KINDS = {
-  dense: { config: { model_type: "qwen3" }, layer: (_: number, inner: number) => ({ ...attention(false), ...mlp("mlp", inner) }) },
+  dense: {
+    config: { model_type: "qwen3" },
+    layer: (_: number, inner: number) => ({ ...attention(false), ...mlp("mlp", inner) }),
+  },
   mixture: {
     config: { model_type: "qwen3_moe", num_experts: EXPERTS, num_experts_per_tok: 2, moe_intermediate_size: INNER / 2 },
     layer: (): Shapes => Object.assign({ "mlp.gate.weight": [EXPERTS, HIDDEN] }, attention(false), ...experts),

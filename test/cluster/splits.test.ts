@@ -65,7 +65,7 @@ const FAMILIES = ALL
       ["gemma4-moe", "tensor"],
       ["olmo2", "tensor"],
       ["lfm2", "tensor"],
-      ["llama-q3", "tensor"],
+      ["llama-mxfp4", "tensor"],
       ["gguf/qwen35", "tensor"],
     ] as const);
 
@@ -74,8 +74,9 @@ test.for(FAMILIES)("%s, split by %s, has the logits of one process", async ([nam
   const model = await openSplit(source, 2, split).catch((error) =>
     ALL && /cannot be|cannot cut/.test(error.message) ? skip(error.message) : Promise.reject(error),
   );
-  const ids = tokens(1, 40);
-  const error = relativeError(await allLogits(model, ids, 17), await allLogits(await open(source), ids, 17));
+  // The last step starts past a page, which a window has let go of by then.
+  const ids = tokens(1, 170);
+  const error = relativeError(await allLogits(model, ids, 80), await allLogits(await open(source), ids, 80));
   const quantized = /-q\d|fp[48]|mixed|trellis|blocks|gpt-oss/.test(name);
   expect(error).toBeLessThanOrEqual(split === "pipeline" ? 0 : quantized ? INT8_INPUTS : FLOAT16_CACHE);
 });
@@ -83,7 +84,9 @@ test.for(FAMILIES)("%s, split by %s, has the logits of one process", async ([nam
 test.runIf(process.platform === "linux").each(SPLITS)("with a %s split, a rank reads only its share", async (split) => {
   const bytesRead = async (inner: number) => {
     const model = await openSplit(randomCheckpoint("dense", 1, inner), 2, split, { quantize: 8 });
-    const counts = ranksOf(process.pid).map((pid) => Number(/rchar: (\d+)/.exec(readFileSync(`/proc/${pid}/io`, "utf8"))?.[1]));
+    const counts = ranksOf(process.pid).map((pid) =>
+      Number(/rchar: (\d+)/.exec(readFileSync(`/proc/${pid}/io`, "utf8"))?.[1]),
+    );
     await model.dispose();
     return counts;
   };
@@ -98,11 +101,15 @@ test("a pipeline gives layers in proportion to memory, and the tightest rank bou
   const options = { contextLength: 256, maxConcurrency: 4 };
   const hosts = [await worker({ options: { threads: 1, memoryLimit: 4.9e6 } })];
   const model = await open(source, { ...on(hosts, "pipeline"), ...options, memoryLimit: 10e6 });
-  expect(model.info.ranks).toMatchObject([{ firstLayer: 0, layers: 3 }, { host: hosts[0], firstLayer: 3, layers: 1 }]);
+  expect(model.info.ranks).toMatchObject([
+    { firstLayer: 0, layers: 3 },
+    { host: hosts[0], firstLayer: 3, layers: 1 },
+  ]);
 
   // Together these need more than the worker has, so prefixes are evicted and replies wait.
   const prompts = Array.from({ length: 12 }, (_, seed) => tokens(seed, 200));
-  const run = (one: typeof model) => Promise.all(prompts.map((prompt) => one.generate(prompt, { ...GREEDY, maxTokens: 3 })));
+  const run = (one: typeof model) =>
+    Promise.all(prompts.map((prompt) => one.generate(prompt, { ...GREEDY, maxTokens: 3 })));
   const whole = await open(source, options);
   const expected = await run(whole);
   for (const [i, reply] of (await run(model)).entries()) expectSameReply(reply, expected[i], 0);

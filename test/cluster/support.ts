@@ -5,7 +5,7 @@ import { startWorker, type WorkerOptions } from "../../lib/cluster/worker.js";
 import type { ClusterOptions, Model, Reply } from "../../lib/index.js";
 import { MAIN } from "../cli/support.js";
 import { startNode } from "../model/child.js";
-import { load, open } from "../model/support.js";
+import { type load, open } from "../model/support.js";
 import { seeded } from "../support.js";
 
 export const SECRET = "a secret for these tests";
@@ -28,7 +28,9 @@ export async function worker(options?: Partial<WorkerOptions>): Promise<string> 
 
 /** `mlx-inference worker`. */
 export async function workerProcess(...args: string[]) {
-  const child = startNode([MAIN, "worker", "--listen", "127.0.0.1:0", "--threads", "1", ...args], { [SECRET_VARIABLE]: SECRET });
+  const child = startNode([MAIN, "worker", "--listen", "127.0.0.1:0", "--threads", "1", ...args], {
+    [SECRET_VARIABLE]: SECRET,
+  });
   const host = await vi.waitUntil(() => /job at (\S+)\n/.exec(child.output.stdout)?.[1], { timeout: 30_000 });
   return { ...child, host, pid: child.process.pid as number };
 }
@@ -45,20 +47,29 @@ export async function openSplit(source: string, ranks: number, split: ClusterOpt
   return open(source, { ...on(hosts, split), ...options });
 }
 
-/** The processes that have not ended, though they may be stopped. */
-export function processes() {
-  const lines = execFileSync("ps", ["-A", "-o", "pid=,ppid=,stat=,args="], { encoding: "utf8" }).trim().split("\n");
+/** The processes that have not ended, though they may be stopped; or on Linux, each of their threads. */
+export function processes(threads = false) {
+  const all = threads && process.platform === "linux" ? "-AL" : "-A";
+  const lines = execFileSync("ps", [all, "-o", "pid=,ppid=,stat=,args="], { encoding: "utf8" }).trim().split("\n");
   return lines
     .map((line) => line.trim().split(/\s+/))
     .filter(([, , state]) => !state?.startsWith("Z"))
-    .map(([pid, parent, , ...args]) => ({ pid: Number(pid), parent: Number(parent), isRank: args[1] === "rank" }));
+    .map(([pid, parent, state, ...args]) => ({
+      pid: Number(pid),
+      parent: Number(parent),
+      running: state?.[0] === "R",
+      isRank: args[1] === "rank",
+    }));
 }
 
 export const ranksOf = (owner: number) =>
   processes().flatMap(({ pid, parent, isRank }) => (isRank && parent === owner ? [pid] : []));
 
 export const untilGone = (pids: number[]) =>
-  vi.waitFor(() => expect(processes().filter(({ pid }) => pids.includes(pid))).toEqual([]), { timeout: 10_000, interval: 200 });
+  vi.waitFor(() => expect(processes().filter(({ pid }) => pids.includes(pid))).toEqual([]), {
+    timeout: 10_000,
+    interval: 200,
+  });
 
 /** The same tokens, each as likely within `slack`; or the same up to one of two that are tied within twice that. */
 export function expectSameReply(actual: Reply, expected: Reply, slack: number): void {
