@@ -70,9 +70,9 @@ class Leader {
   }
 
   suspect(failure: Failure): void {
-    if (!this.#share && failure.code !== "INTERNAL") return this.#fail(failure);
-    const message = `${failure.message} Load the model again.`;
-    setTimeout(() => this.#fail({ code: "CLUSTER_FAILED", message }), HEARSAY_MS);
+    const message = `${failure.message.replace(/\.$/, "")}. Load the model again.`;
+    if (!this.#share && failure.code !== "INTERNAL") this.#fail(failure);
+    else setTimeout(() => this.#fail({ code: "CLUSTER_FAILED", message }), HEARSAY_MS);
   }
 
   #fail(failure: Failure): void {

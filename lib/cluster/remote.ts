@@ -165,8 +165,8 @@ class RemoteEngine implements Engine {
 
   #receive(message: FromLeader): void {
     this.#stats = message.stats ?? this.#stats;
-    if (message.type === "beat") return;
-    if (message.type === "failed") return this.#end(new InferenceError(message.code, message.message));
+    if (message.type === "failed") this.#end(new InferenceError(message.code, message.message));
+    if (!("id" in message)) return;
     const call = this.#pending.get(message.id);
     try {
       if (message.type === "error") throw new InferenceError(message.code, message.message);

@@ -23,6 +23,9 @@ export const MAX_WRONG_SECRETS = 5;
 const PERIOD_SECONDS = 10;
 const MAX_ADDRESSES = 1024;
 
+const BARRED: Failure = { code: "ACCESS_DENIED", message: `It has had too many wrong secrets from this address. Try again in ${PERIOD_SECONDS} s.` };
+const BUSY: Failure = { code: "QUEUE_FULL", message: "It is running another model. Dispose of that, or start another worker." };
+
 export interface WorkerOptions extends WorkerSettings {
   host: string;
   port: number;
@@ -67,18 +70,8 @@ class Connection {
       () => this.#state === "working" && this.link.send({ type: "beat" }),
       () => this.link.close(`has been silent for ${SILENCE_SECONDS} s`),
     );
-    if (this.#isBarred()) this.#refuseBarred();
+    if ((shared.wrongSecrets.get(this.#peer) ?? 0) >= MAX_WRONG_SECRETS) this.#refuse(BARRED);
     else this.link.send({ type: "hello", nonce: this.#nonce });
-  }
-
-  #isBarred(): boolean {
-    const { wrongSecrets } = this.#shared;
-    return (wrongSecrets.get(this.#peer) ?? 0) >= MAX_WRONG_SECRETS;
-  }
-
-  #refuseBarred(): void {
-    const message = `It has had too many wrong secrets from this address. Try again in ${PERIOD_SECONDS} s.`;
-    this.#refuse({ code: "ACCESS_DENIED", message });
   }
 
   #refuse(failure: Failure): void {
@@ -89,41 +82,35 @@ class Connection {
   #receive(message: ToWorker): void {
     this.#heartbeat.heard();
     if (this.#state === "new") this.#authenticate(message);
-    else if (this.#state === "trusted" && message.type === "job") this.#start(message);
+    else if (message.type === "job") this.#shared.busy ? this.#refuse(BUSY) : this.#start(message);
     else if (message.type === "join" || message.type === "wake") this.#rank?.send(message);
   }
 
-  #authenticate(message: ToWorker): void {
+  #faultOf(message: ToWorker): Failure | undefined {
     const { options, wrongSecrets } = this.#shared;
-    if (this.#isBarred()) return this.#refuseBarred();
-    if (
-      message.type !== "proof" ||
-      !isProof(message.proof, proofOf(options.secret, "leader", this.#nonce, message.nonce))
-    ) {
-      if (wrongSecrets.size < MAX_ADDRESSES || wrongSecrets.has(this.#peer)) {
-        wrongSecrets.set(this.#peer, (wrongSecrets.get(this.#peer) ?? 0) + 1);
-      }
-      return this.#refuse({
-        code: "ACCESS_DENIED",
-        message: "It has another secret. Give every machine the same one.",
-      });
+    const wrong = wrongSecrets.get(this.#peer) ?? 0;
+    if (wrong >= MAX_WRONG_SECRETS) return BARRED;
+    if (message.type !== "proof" || !isProof(message.proof, proofOf(options.secret, "leader", this.#nonce, message.nonce))) {
+      if (wrong || wrongSecrets.size < MAX_ADDRESSES) wrongSecrets.set(this.#peer, wrong + 1);
+      return { code: "ACCESS_DENIED", message: "It has another secret. Give every machine the same one." };
     }
-    if (message.release !== RELEASE) {
-      const fault = `It runs mlx-inference ${RELEASE}, and the first machine runs ${message.release}.`;
-      return this.#refuse({ code: "UNSUPPORTED", message: `${fault} Install one version on every machine.` });
+    if (message.release === RELEASE) return undefined;
+    const fault = `It runs mlx-inference ${RELEASE}, and the first machine runs ${message.release}.`;
+    return { code: "UNSUPPORTED", message: `${fault} Install one version on every machine.` };
+  }
+
+  #authenticate(message: ToWorker): void {
+    const fault = this.#faultOf(message);
+    if (fault) {
+      this.#refuse(fault);
+    } else if (message.type === "proof") {
+      this.#state = "trusted";
+      this.link.send({ type: "welcome", proof: proofOf(this.#shared.options.secret, "worker", this.#nonce, message.nonce) });
     }
-    this.#state = "trusted";
-    this.link.send({ type: "welcome", proof: proofOf(options.secret, "worker", this.#nonce, message.nonce) });
   }
 
   #start({ source, options }: Job): void {
     const shared = this.#shared;
-    if (shared.busy) {
-      return this.#refuse({
-        code: "QUEUE_FULL",
-        message: "It is running another model. Dispose of that, or start another worker.",
-      });
-    }
     shared.busy = true;
     this.#state = "working";
     shared.options.log?.(`Loading ${JSON.stringify(source)} for ${this.#peer}.`);

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { afterAll, describe, expect, test, vi } from "vitest";
 import { SECRET_VARIABLE } from "../../lib/cluster/options.js";
-import { estimate, loadModel, type Model } from "../../lib/index.js";
+import { estimate, type LoadProgress, loadModel, type Model } from "../../lib/index.js";
 import { MAIN } from "../cli/support.js";
 import { bytesOf, tiny } from "../media/support.js";
 import { startNode } from "../model/child.js";
@@ -9,7 +9,7 @@ import { begin, checkpoint, ENDLESS, lastLogits, newFolder, open, relativeError,
 import { FLOAT16_CACHE } from "../model/tolerances.js";
 import { failure, ROOT } from "../support.js";
 import { randomCheckpoint } from "./checkpoints.js";
-import { expectSameReply, GREEDY, listen, on, openSplit, SECRET, tokens, worker } from "./support.js";
+import { expectSameReply, GREEDY, listen, on, openSplit, ranksOf, SECRET, tokens, untilGone, worker } from "./support.js";
 
 const HI = [{ role: "user", content: "Hi" }] as const;
 
@@ -42,7 +42,7 @@ describe.each([
     const [got, wanted] = await both((one) => one.generate([...HI], { temperature: 0, schema, maxTokens: 60 }));
     expect(got.object).toEqual({ answer: expect.any(Boolean) });
     expect(got.text).toBe(wanted.text);
-    const tools = [{ name: "ring", description: "Rings.", parameters: schema }];
+    const tools = { ring: { description: "Rings.", parameters: schema } };
     const reply = await model
       .chat()
       .send("Hi", { temperature: 0, tools, toolChoice: "required", parallelToolCalls: false, maxTokens: 200 });
@@ -123,6 +123,15 @@ test("a model that sees takes only text, and diffusion and heads for drafts are 
   );
 });
 
+test("a load reports its progress, and can be aborted", async () => {
+  const stopping = new AbortController();
+  const seen: LoadProgress[] = [];
+  const onProgress = (progress: LoadProgress) => seen.push(progress) && stopping.abort(new Error("Enough."));
+  await expect(openSplit(checkpoint("llama-f32"), 2, "tensor", { onProgress, signal: stopping.signal })).rejects.toThrow("Enough.");
+  expect(seen).toEqual([{ phase: "load", loadedBytes: seen[0].totalBytes, totalBytes: expect.any(Number) }]);
+  await untilGone(ranksOf(process.pid));
+});
+
 const hosts = ["127.0.0.1:1"];
 
 test.each([
@@ -138,7 +147,7 @@ test.each([
   [{ hosts, transport: "nccl", split: "pipeline" }, {}, "UNSUPPORTED", "NCCL"],
   [{ hosts }, { experts: { cacheBytes: 1e6 } }, "UNSUPPORTED", "experts is not supported with a cluster"],
   [{ hosts }, { prefixCache: { dir: "prefixes" } }, "UNSUPPORTED", "prefixCache is not supported with a cluster"],
-])("the cluster %j with %j is refused at once", async (cluster, others, code, message) => {
+])("bad options %# are refused at once", async (cluster, others, code, message) => {
   const options = { cluster: { secret: SECRET, ...cluster }, ...others };
   await expect(loadModel("nowhere", options as never)).rejects.toMatchObject(failure(code, message));
 });

@@ -27,8 +27,8 @@ export async function worker(options?: Partial<WorkerOptions>): Promise<string> 
 }
 
 /** `mlx-inference worker`. */
-export async function workerProcess(...args: string[]) {
-  const child = startNode([MAIN, "worker", "--listen", "127.0.0.1:0", "--threads", "1", ...args], {
+export async function workerProcess() {
+  const child = startNode([MAIN, "worker", "--listen", "127.0.0.1:0", "--threads", "1"], {
     [SECRET_VARIABLE]: SECRET,
   });
   const host = await vi.waitUntil(() => /job at (\S+)\n/.exec(child.output.stdout)?.[1], { timeout: 30_000 });

@@ -14,7 +14,7 @@ import { startNode } from "../model/child.js";
 import { editWeights, open } from "../model/support.js";
 import { failure } from "../support.js";
 import { randomCheckpoint } from "./checkpoints.js";
-import { listen, on, SECRET, worker } from "./support.js";
+import { listen, on, SECRET, worker, workerProcess } from "./support.js";
 
 const source = randomCheckpoint("dense");
 
@@ -59,6 +59,14 @@ test("a load is refused for a wrong secret, for other weights, and for too littl
 
   const small = await worker({ options: { memoryLimit: 1e6 } });
   await expect(open(source, on([small]))).rejects.toMatchObject(failure("OUT_OF_MEMORY", `The worker ${small} `));
+});
+
+test("a load is refused for other kernels, and for a transport that MLX lacks", async () => {
+  const { host } = await workerProcess();
+  const refusal = failure("UNSUPPORTED", /^The worker .* but the first machine runs MLX .* with the kernels mlx/);
+  await expect(open(source, { ...on([host]), kernels: "mlx" })).rejects.toMatchObject(refusal);
+  const cluster = { hosts: [host], secret: SECRET, transport: "nccl" } as const;
+  await expect(open(source, { cluster })).rejects.toMatchObject(failure("UNSUPPORTED", '"nccl" is not available'));
 });
 
 test("a load is refused if nothing listens, or something that does not know the secret", async () => {
