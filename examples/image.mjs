@@ -9,8 +9,12 @@ if (!path) {
 
 const model = await loadModel(source, { quantize: 8 });
 const chat = model.chat({ maxTokens: 40 });
-const image = { type: "image", image: pathToFileURL(path), maxTokens: 256 };
-for (const content of [[image, { type: "text", text: "What is this?" }], "Which colours does it have?"]) {
+/** @type {import("mlx-inference").Part[]} */
+const opening = [
+  { type: "image", image: pathToFileURL(path), maxTokens: 256 },
+  { type: "text", text: "What is this?" },
+];
+for (const content of [opening, "Which colours does it have?"]) {
   const { text, timings } = await chat.send(content);
   console.log(`${text}\n(first token after ${timings.firstTokenMs.toFixed(0)} ms)`);
 }

@@ -1,4 +1,4 @@
-// Checks formatting, lint rules and types. With --write, it formats instead of complaining.
+// Checks formatting, lint rules, includes and types. With --write, it formats instead of complaining.
 
 import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
@@ -21,6 +21,7 @@ const clangFormat = join(folder, "clang_format", "data", "bin", "clang-format");
 run([clangFormat, ...(write ? ["-i"] : ["--dry-run", "--Werror"]), ...sources], {
   advice: "Run `npm run lint -- --write`.",
 });
+run([process.execPath, "scripts/check-includes.mjs"]);
 run([bin("biome"), "check", "--error-on-warnings", ...(write ? ["--write"] : [])]);
 run([bin("tsc"), "--noEmit"]);
 run([bin("tsc"), "--project", "scripts"]);

@@ -23,8 +23,14 @@ export const MAX_WRONG_SECRETS = 5;
 const PERIOD_SECONDS = 10;
 const MAX_ADDRESSES = 1024;
 
-const BARRED: Failure = { code: "ACCESS_DENIED", message: `It has had too many wrong secrets from this address. Try again in ${PERIOD_SECONDS} s.` };
-const BUSY: Failure = { code: "QUEUE_FULL", message: "It is running another model. Dispose of that, or start another worker." };
+const BARRED: Failure = {
+  code: "ACCESS_DENIED",
+  message: `It has had too many wrong secrets from this address. Try again in ${PERIOD_SECONDS} s.`,
+};
+const BUSY: Failure = {
+  code: "QUEUE_FULL",
+  message: "It is running another model. Dispose of that, or start another worker.",
+};
 
 export interface WorkerOptions extends WorkerSettings {
   host: string;
@@ -90,7 +96,10 @@ class Connection {
     const { options, wrongSecrets } = this.#shared;
     const wrong = wrongSecrets.get(this.#peer) ?? 0;
     if (wrong >= MAX_WRONG_SECRETS) return BARRED;
-    if (message.type !== "proof" || !isProof(message.proof, proofOf(options.secret, "leader", this.#nonce, message.nonce))) {
+    if (
+      message.type !== "proof" ||
+      !isProof(message.proof, proofOf(options.secret, "leader", this.#nonce, message.nonce))
+    ) {
       if (wrong || wrongSecrets.size < MAX_ADDRESSES) wrongSecrets.set(this.#peer, wrong + 1);
       return { code: "ACCESS_DENIED", message: "It has another secret. Give every machine the same one." };
     }
@@ -105,7 +114,10 @@ class Connection {
       this.#refuse(fault);
     } else if (message.type === "proof") {
       this.#state = "trusted";
-      this.link.send({ type: "welcome", proof: proofOf(this.#shared.options.secret, "worker", this.#nonce, message.nonce) });
+      this.link.send({
+        type: "welcome",
+        proof: proofOf(this.#shared.options.secret, "worker", this.#nonce, message.nonce),
+      });
     }
   }
 

@@ -9,7 +9,18 @@ import { begin, checkpoint, ENDLESS, lastLogits, newFolder, open, relativeError,
 import { FLOAT16_CACHE } from "../model/tolerances.js";
 import { failure, ROOT } from "../support.js";
 import { randomCheckpoint } from "./checkpoints.js";
-import { expectSameReply, GREEDY, listen, on, openSplit, ranksOf, SECRET, tokens, untilGone, worker } from "./support.js";
+import {
+  expectSameReply,
+  GREEDY,
+  listen,
+  on,
+  openSplit,
+  ranksOf,
+  SECRET,
+  tokens,
+  untilGone,
+  worker,
+} from "./support.js";
 
 const HI = [{ role: "user", content: "Hi" }] as const;
 
@@ -127,7 +138,9 @@ test("a load reports its progress, and can be aborted", async () => {
   const stopping = new AbortController();
   const seen: LoadProgress[] = [];
   const onProgress = (progress: LoadProgress) => seen.push(progress) && stopping.abort(new Error("Enough."));
-  await expect(openSplit(checkpoint("llama-f32"), 2, "tensor", { onProgress, signal: stopping.signal })).rejects.toThrow("Enough.");
+  await expect(
+    openSplit(checkpoint("llama-f32"), 2, "tensor", { onProgress, signal: stopping.signal }),
+  ).rejects.toThrow("Enough.");
   expect(seen).toEqual([{ phase: "load", loadedBytes: seen[0].totalBytes, totalBytes: expect.any(Number) }]);
   await untilGone(ranksOf(process.pid));
 });

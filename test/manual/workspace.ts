@@ -36,6 +36,10 @@ const THINKING_TEMPLATE = `
 /** "He was not an ill-disposed young man." */
 const SPEECH = join(SPEECH_DATA, "librivox/sense_and_sensibility_01_austen_64kb-0880.wav");
 const RECORDINGS = { "talk.mp3": [], "meeting.m4a": [], "talk.pcm": ["-f", "s16le", "-ar", "48000"] };
+const NOTES = {
+  "kitchen.md": "Boil pasta for nine minutes.\r\n\r\nBread stays fresh for days if it is wrapped in linen.\r\n",
+  "garden.txt": `Prune the roses in March.\n\n${"Water the beans at dusk. ".repeat(100)}`,
+};
 
 function link(target: string, path: string): void {
   mkdirSync(dirname(path), { recursive: true });
@@ -54,6 +58,8 @@ export async function createWorkspace() {
     execFileSync("ffmpeg", ["-v", "error", "-i", SPEECH, ...flags, join(folder, name)]);
   }
   cpSync(join(ROOT, "test/fixtures/media-prompts/files/house.jpg"), join(folder, "photo.jpg"));
+  mkdirSync(join(folder, "notes"));
+  for (const [name, text] of Object.entries(NOTES)) writeFileSync(join(folder, "notes", name), text);
 
   for (const [id, standIn] of Object.entries(MODELS)) link(await resolveSource(standIn, {}), join(folder, id));
   for (const name of readdirSync(join(folder, SMOLLM))) link(join(folder, SMOLLM, name), join(folder, THINKER, name));
