@@ -65,7 +65,8 @@ const FAMILIES = ALL
       ["gemma4-moe", "tensor"],
       ["olmo2", "tensor"],
       ["lfm2", "tensor"],
-      ["llama-mxfp4", "tensor"],
+      ["gpt_oss-mxfp4", "tensor"],
+      ["mistral-q4", "tensor"],
       ["gguf/qwen35", "tensor"],
     ] as const);
 
@@ -75,7 +76,7 @@ test.for(FAMILIES)("%s, split by %s, has the logits of one process", async ([nam
     ALL && /cannot be|cannot cut/.test(error.message) ? skip(error.message) : Promise.reject(error),
   );
   // The last step starts past a page, which a window has let go of by then.
-  const ids = tokens(1, 170);
+  const ids = tokens(1, Math.min(170, model.info.contextLength));
   const error = relativeError(await allLogits(model, ids, 80), await allLogits(await open(source), ids, 80));
   const quantized = /-q\d|fp[48]|mixed|trellis|blocks|gpt-oss/.test(name);
   expect(error).toBeLessThanOrEqual(split === "pipeline" ? 0 : quantized ? INT8_INPUTS : FLOAT16_CACHE);
