@@ -96,7 +96,6 @@ async function measure() {
     quantize: values.quantize && Number(values.quantize),
     threads: 1,
     draft: false,
-    prefixCache: false,
     offline: true,
   };
   const ask = (model, maxTokens) =>
@@ -114,7 +113,8 @@ async function measure() {
     await sleep(1000);
     return { ...model.stats().cluster, sent: sentBy([process.pid, ...workers.map(({ child }) => child.pid)], hosts) };
   };
-  // The second reply costs what the first did, and its further tokens.
+  // With the prompt cached, the second reply costs what the first did, and its further tokens.
+  await ask(model, 1);
   const before = await count();
   await ask(model, 1);
   const between = await count();
