@@ -1,6 +1,7 @@
 #include "engine/step.h"
 
 #include "engine/trace.h"
+#include "ops/primitive.h"
 
 namespace mi::engine {
 
@@ -10,6 +11,7 @@ void Step::add(std::shared_ptr<Row> row, int count) {
 }
 
 void Step::launch(const models::LanguageModel& model, bool at_once) {
+  const ops::Eagerly eagerly;
   models::Batch batch;
   batch.observe = trace_layers();
   std::vector<mx::array> tokens;
@@ -34,9 +36,11 @@ void Step::launch(const models::LanguageModel& model, bool at_once) {
 
   plan_ = rows_[0]->request->cache().plan();
   batch.tokens = mx::concatenate(std::move(tokens), 0);
-  const mx::array embedded =
+  mx::array embedded =
       models::splice(mx::astype(model.embed(*batch.tokens), plan_->backend.dtype), batch.inserts,
                      [](const models::Insert& insert, const mx::array&) { return insert.features[0]; });
+  // Or all the layers would be lazy.
+  if (!plan_->backend.plain) embedded.eval();
   const mx::array hidden = model.forward(embedded, batch);
   result_ = any_logits ? model.logits(hidden) : hidden;
   if (any_logits && batch.observe) batch.observe("logits", *result_);
@@ -45,6 +49,7 @@ void Step::launch(const models::LanguageModel& model, bool at_once) {
 
 void Step::choose() {
   if (empty()) return;
+  const ops::Eagerly eagerly;
   outputs_.push_back(*result_);
   int first = 0;
   for (size_t i = 0; i < rows_.size(); first += wanted_[i++]) {

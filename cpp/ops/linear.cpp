@@ -82,6 +82,23 @@ Outputs product(const Backend& backend, const mx::array& x, const Norm* norm, co
                     });
 }
 
+mx::array normalise_on_cpu(const Backend& backend, const mx::array& x, const Norm& norm,
+                           const std::optional<mx::array>& residual) {
+  Inputs inputs{{x}};
+  const auto normed = inputs.add(&norm);
+  const auto added = inputs.add(residual);
+  return run_on_cpu(
+      "Norm", std::move(inputs.arrays), {x.shape()}, mx::float32,
+      [context = backend.host, normed, added, rows = x.shape(0), width = x.shape(1)](const Buffers& buffers) {
+        cpu::parallel_for(context.threads, rows, [&](size_t row) {
+          float* out = buffers.out() + row * width;
+          normed.in(buffers).apply(*context.kernels, buffers.in(0) + row * width, width, out);
+          if (const float* more = added.in(buffers))
+            std::transform(out, out + width, more + row * width, out, std::plus());
+        });
+      })[0];
+}
+
 }  // namespace
 
 mx::array embed(const Backend& backend, const std::shared_ptr<const Matrix>& table, const mx::array& ids) {
@@ -116,18 +133,11 @@ mx::array normalise(const Backend& backend, const mx::array& x, const Norm& norm
     return norm.shift ? mx::fast::layer_norm(x, norm.gain, norm.shift, norm.eps)
                       : mx::fast::rms_norm(x, norm.gain, norm.eps);
   }
-  Inputs inputs{{x}};
-  const auto normed = inputs.add(&norm);
-  return run_on_cpu("Norm", std::move(inputs.arrays), {x.shape()}, mx::float32,
-                    [context = backend.host, normed, rows = x.shape(0), width = x.shape(1)](const Buffers& buffers) {
-                      cpu::parallel_for(context.threads, rows, [&](size_t row) {
-                        normed.in(buffers).apply(*context.kernels, buffers.in(0) + row * width, width,
-                                                 buffers.out() + row * width);
-                      });
-                    })[0];
+  return normalise_on_cpu(backend, x, norm, std::nullopt);
 }
 
 mx::array add_normalised(const Backend& backend, const mx::array& x, const Norm& norm, const mx::array& residual) {
+  if (!backend.plain) return normalise_on_cpu(backend, x, norm, residual);
   const auto ours = backend.shaders ? gpu_add_norm(backend, x, norm, residual) : std::nullopt;
   return ours ? *ours : residual + normalise(backend, x, norm);
 }

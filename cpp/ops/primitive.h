@@ -24,6 +24,15 @@ struct Buffers {
 
 using Kernel = std::function<void(const Buffers&)>;
 
+// While one lives, a kernel whose inputs are ready runs at once, on this thread. Scheduling it through MLX would take a
+// seventh of a small model's step, and a core from the pool. What follows one of MLX's own operations is still lazy.
+class Eagerly {
+ public:
+  Eagerly();
+  ~Eagerly();
+  Eagerly(const Eagerly&) = delete;
+};
+
 // Lazy arrays that `kernel` fills, on the thread of MLX's CPU stream. It must own whatever else it reads or writes.
 std::vector<mx::array> run_on_cpu(const char* name, std::vector<mx::array> inputs, std::vector<mx::Shape> shapes,
                                   mx::Dtype dtype, Kernel kernel);
