@@ -90,12 +90,7 @@ class ProductRun {
     const size_t at = first * outputs + size_t(panel) * kPanel;
     const float* residual = product_.residual ? product_.residual + at : nullptr;
     // The tile's rows lie far apart, which the processor's own prefetching does not follow.
-    for (size_t row = 0; row < size_t(rows); ++row) {
-      for (const int i : {kPanel / 2 - 1, kPanel - 1}) {
-        __builtin_prefetch(projection.out + at + row * outputs + i, 1, 2);
-        if (residual) __builtin_prefetch(residual + row * outputs + i, 0, 2);
-      }
-    }
+    for (size_t row = 0; row < size_t(rows); ++row) prefetch_outputs(projection, at + row * outputs);
 
     alignas(64) float tile[kMaxSlab][kPanel];
     multiply(index, panel, first, rows, tile);
@@ -118,6 +113,7 @@ class ProductRun {
     const bool gated = product_.is_gated();
     const Projection &first = product_.projections[index], &second = product_.projections[index + gated];
     const int other = gated || panel + tiles_of(first) >= first.matrix.panels() ? panel : panel + tiles_of(first);
+    for (const int own : {panel, other}) prefetch_outputs(first, own * kPanel);
     alignas(64) float tile[2][kPanel];
     write_bias(first, panel, tile[0]);
     write_bias(second, other, tile[1]);
@@ -133,6 +129,13 @@ class ProductRun {
     };
     store(tile[0], panel);
     if (other != panel) store(tile[1], other);
+  }
+
+  void prefetch_outputs(const Projection& projection, size_t at) const {
+    for (const int i : {kPanel / 2 - 1, kPanel - 1}) {
+      __builtin_prefetch(projection.out + at + i, 1, 2);
+      if (product_.residual) __builtin_prefetch(product_.residual + at + i, 0, 2);
+    }
   }
 
   static int columns_of(const Projection& projection, int panel) {
