@@ -41,7 +41,8 @@ export interface Codec {
   bytesOf(token: number): Uint8Array;
   /**
    * Control tokens give no text. With `markers`, the dialect's are spelled out, and no stop token is. "text" drops
-   * SentencePiece's leading space, as `decode` does, or one that the template would write again, so a reply under a grammar is a "continuation".
+   * SentencePiece's leading space, as `decode` does, or one that the template would write again. So a reply under a
+   * grammar is a "continuation".
    */
   decoder(start: "text" | "continuation", options?: { markers?: boolean }): Decoder;
   /** Frees the tokenizer without waiting for the collector. Encoding then rejects with DISPOSED; decoding still works. */

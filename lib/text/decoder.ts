@@ -33,10 +33,11 @@ export class TokenTable {
     return kinds[token] === undefined ? new Uint8Array() : bytes.subarray(offsets[token], offsets[token + 1]);
   }
 
-  #bytesAtStart(token: number): Uint8Array {
+  #bytesAtStart(token: number, spaced: boolean): Uint8Array {
+    const { strip } = this.data;
     const bytes = this.bytesOf(token);
-    if (this.data.strip === "spaces-of-first-token") return bytes.filter((byte) => byte !== SPACE);
-    return this.data.strip === "first-space" && bytes[0] === SPACE ? bytes.subarray(1) : bytes;
+    if (strip === "spaces-of-first-token") return bytes.filter((byte) => byte !== SPACE);
+    return (spaced || strip === "first-space") && bytes[0] === SPACE ? bytes.subarray(1) : bytes;
   }
 
   decode(tokens: ArrayLike<number>): string {
@@ -93,15 +94,14 @@ export class TokenTable {
     return { bytes: bytes.subarray(0, length), offsets };
   }
 
-  /** "spaced" is as "text", and drops a first space whatever the tokenizer is. */
+  /** "spaced" is as "text", and drops a first space even if the tokenizer adds none. */
   decoder(start: "text" | "spaced" | "continuation", isSilent = (token: number) => this.isControl(token)): Decoder {
     const stream = utf8();
     let atStart = start !== "continuation";
     return {
       push: (token) => {
         if (isSilent(token) || this.bytesOf(token).length === 0) return "";
-        let bytes = atStart ? this.#bytesAtStart(token) : this.bytesOf(token);
-        if (atStart && start === "spaced" && this.bytesOf(token)[0] === SPACE) bytes = this.bytesOf(token).subarray(1);
+        const bytes = atStart ? this.#bytesAtStart(token, start === "spaced") : this.bytesOf(token);
         atStart = false;
         return stream.decode(bytes, { stream: true });
       },
