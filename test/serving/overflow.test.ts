@@ -87,7 +87,7 @@ test("any history is cut between turns, within the budget, in few encodes", asyn
     const sizeOf = (list: readonly Message[]) => list.reduce((sum, { content }) => sum + 4 + (content.length >> 2), 0);
     const { ids, droppedMessages } = await dropOldest(messages, budget, async (list) => {
       encodes++;
-      return new Uint32Array(sizeOf(list));
+      return { ids: new Uint32Array(sizeOf(list)) };
     });
     expect(encodes).toBeLessThanOrEqual(12);
     if (sizeOf(messages) <= budget) expect(droppedMessages).toBe(0);
@@ -106,8 +106,9 @@ test("any history is cut between turns, within the budget, in few encodes", asyn
 test("past reasoning takes room only if the template shows it", async () => {
   const reasoning = "x".repeat(10_000);
   const messages = [...history(8).map((one) => (one.role === "user" ? one : { ...one, reasoning })), question];
-  const encoder = (cost: number) => async (list: readonly Message[]) =>
-    new Uint32Array(list.reduce((sum, one) => sum + 5 + (one.reasoning ? cost : 0), 0));
+  const encoder = (cost: number) => async (list: readonly Message[]) => ({
+    ids: new Uint32Array(list.reduce((sum, one) => sum + 5 + (one.reasoning ? cost : 0), 0)),
+  });
   expect((await dropOldest(messages, 250, encoder(0))).droppedMessages).toBe(0);
   expect((await dropOldest(messages, 250, encoder(100))).droppedMessages).toBe(12);
 });
