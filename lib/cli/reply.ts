@@ -33,7 +33,7 @@ export async function printReply(
   return reply;
 }
 
-export function formatStats({ usage, timings }: Reply): string {
+function formatStats({ usage, timings }: Reply): string {
   const cached = usage.cachedTokens > 0 ? ` (${usage.cachedTokens} cached)` : "";
   const reasoning = usage.reasoningTokens > 0 ? ` (${usage.reasoningTokens} of reasoning)` : "";
   return (

@@ -19,7 +19,7 @@ export function partsOf(path: string): string[] {
   return Array.from({ length: Number(PART.exec(path)?.[2]) || 1 }, (_, i) => numbered(path, i + 1));
 }
 
-export function ggufModelsIn(paths: string[]): string[] {
+function ggufModelsIn(paths: string[]): string[] {
   return [...new Set(paths.filter(isGguf).map(firstPart))].sort();
 }
 

@@ -41,10 +41,10 @@ export function fused(edges: readonly Edge[]): Edge[] {
   return result;
 }
 
-export const edgesOn = <To>(chars: Chars, to: To): Edge<To>[] => chars.map(([low, high]) => [low, high, to]);
+const edgesOn = <To>(chars: Chars, to: To): Edge<To>[] => chars.map(([low, high]) => [low, high, to]);
 export const sorted = <To>(edges: Edge<To>[]): Edge<To>[] => edges.sort((a, b) => a[0] - b[0]);
 
-export const anyText: Machine = () => ({ accepts: true, edges: [[0, LAST_CHAR, 0]] });
+const anyText: Machine = () => ({ accepts: true, edges: [[0, LAST_CHAR, 0]] });
 
 function both(a: Machine, b: Machine): Machine {
   return machine<[number, number]>(
