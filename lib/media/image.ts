@@ -1,3 +1,4 @@
+import { createRequire } from "node:module";
 import { InferenceError, messageOf } from "../errors.js";
 import { MAX_PIXELS, MAX_SIDE } from "./limits.js";
 import type { Size } from "./resample.js";
@@ -21,7 +22,8 @@ export interface Image extends Size {
 
 function loadSharp(): typeof import("sharp") {
   try {
-    return require("sharp");
+    // A bundler would follow a plain `require`, and fail on sharp before we could say what to do.
+    return createRequire(__filename)("sharp");
   } catch (cause) {
     const message = `The "sharp" package does not load on ${process.platform}-${process.arch}: ${messageOf(cause)}`;
     const advice = "Reinstall it with its optional dependencies, and keep it out of bundles and archives.";

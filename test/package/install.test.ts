@@ -1,11 +1,21 @@
-import { readFileSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ROOT } from "../support.js";
-import { EXERCISED, installed, newApp, places, report, succeed, tool } from "./support.js";
+import { appWithout, EXERCISED, installed, newApp, places, report, succeed, tool } from "./support.js";
 
 test.each(["main.mjs", "main.cjs"])("the tarball generates, embeds and transcribes from %s", async (program) => {
   expect(await report(["node", program])).toEqual(EXERCISED);
+});
+
+test("the tarball describes a picture", async () => {
+  const app = appWithout(/^$/);
+  cpSync(join(ROOT, "examples/image.mjs"), join(app, "image.mjs"));
+  const { stdout } = await succeed(
+    ["node", "image.mjs", join(ROOT, "test/fixtures/media-prompts/files/house.jpg")],
+    app,
+  );
+  expect(stdout).toMatch(/house/i);
 });
 
 test("import and require share one copy of every entry point, which needs no optional peer", async () => {
