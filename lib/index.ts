@@ -1,4 +1,4 @@
-export type { DType } from "./addon.js";
+export type { DType } from "./addon/tensors.js";
 export type { Audio, LiveAudio, Media, Samples } from "./audio/index.js";
 export type { ClusterOptions } from "./cluster/options.js";
 export { type ConvertOptions, convert } from "./convert.js";

@@ -3,7 +3,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { cpus, release } from "node:os";
 import { basename, dirname, join } from "node:path";
-import type { Addon } from "./addon.js";
+import type { Addon } from "./addon/functions.js";
 import { openWithCuda } from "./cuda/runtime.js";
 import { InferenceError, messageOf } from "./errors.js";
 import { onDisk, packageRoot } from "./package-files.js";

@@ -1,6 +1,7 @@
 import { isMainThread } from "node:worker_threads";
 import { onAbort } from "./abort.js";
-import type { Addon, Address, Handle } from "./addon.js";
+import type { Addon } from "./addon/functions.js";
+import type { Address, Handle } from "./addon/handles.js";
 import { type ErrorCode, InferenceError, messageOf } from "./errors.js";
 import { loadAddon } from "./native-load.js";
 

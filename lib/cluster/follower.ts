@@ -1,6 +1,6 @@
 // A worker's rank: it loads its share, and runs rank 0's steps whenever it is woken.
 
-import type { LoadSpec, NativeShare } from "../addon.js";
+import type { LoadSpec, NativeShare } from "../addon/loading.js";
 import { checkOptions, integer, invalid, listOf, nonEmptyString, oneOf } from "../checks.js";
 import { describeLocalGguf } from "../gguf/local.js";
 import { resolveModel } from "../hub/index.js";

@@ -6,7 +6,7 @@ import { openSync, unlinkSync, writeSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { LoadSpec, NativeShare } from "../addon.js";
+import type { LoadSpec, NativeShare } from "../addon/loading.js";
 import { InferenceError } from "../errors.js";
 import { runJob } from "../native.js";
 import type { Roster } from "./messages.js";

@@ -1,7 +1,7 @@
 // Rank 0. It holds the links to the workers, so a busy app neither delays a step nor looks dead to them.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import type { NativeShare, NativeStats } from "../addon.js";
+import type { NativeShare, NativeStats } from "../addon/loading.js";
 import { requireAddon, runJob, withAddon } from "../native.js";
 import { freeAddress, loadShare } from "./group.js";
 import { type Failure, type FromLeader, failureOf, LOAD_ID, type ToLeader } from "./messages.js";

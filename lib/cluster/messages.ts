@@ -1,6 +1,6 @@
 // The app talks to rank 0, its child. Rank 0 talks to each worker, which passes messages to and from its own child.
 
-import type { LoadSpec, NativeStats } from "../addon.js";
+import type { LoadSpec, NativeStats } from "../addon/loading.js";
 import { type ErrorCode, InferenceError, messageOf } from "../errors.js";
 import type { ClusterSettings } from "./options.js";
 

@@ -1,7 +1,9 @@
 // In the app: the engine of a model whose rank 0 is a child process.
 
 import { onAbort } from "../abort.js";
-import type { Addon, Address, Handle, LoadSpec, NativeModel, NativeStats } from "../addon.js";
+import type { Addon } from "../addon/functions.js";
+import type { Address, Handle } from "../addon/handles.js";
+import type { LoadSpec, NativeModel, NativeStats } from "../addon/loading.js";
 import { isRecord } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { locate, pathOf } from "../hub/source.js";

@@ -1,5 +1,6 @@
 import { isExternal } from "node:util/types";
-import type { Address, Handle, NativeTensor } from "../addon.js";
+import type { Address, Handle } from "../addon/handles.js";
+import type { NativeTensor } from "../addon/tensors.js";
 import { isRecord } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { release, runJob, withAddon } from "../native.js";

@@ -1,4 +1,4 @@
-import type { BeamSpec } from "../addon.js";
+import type { BeamSpec } from "../addon/generation.js";
 
 const FIELDS: Record<keyof BeamSpec, true> = {
   diffusion: true,

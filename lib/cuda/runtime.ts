@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import type { Addon } from "../addon.js";
+import type { Addon } from "../addon/functions.js";
 import { messageOf } from "../errors.js";
 import { ownCacheFolder } from "../own-cache.js";
 

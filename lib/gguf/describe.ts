@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import type { FileHead } from "../addon.js";
+import type { FileHead } from "../addon/loading.js";
 import { InferenceError } from "../errors.js";
 import { storageOf } from "./blocks.js";
 import { type Facts, headSize } from "./config.js";

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import type { FileHead } from "../addon.js";
+import type { FileHead } from "../addon/loading.js";
 import { nonEmptyString } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { describeGguf } from "../gguf/describe.js";

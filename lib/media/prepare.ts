@@ -1,7 +1,7 @@
 // From a file to the items that the engine takes.
 
 import { createHash } from "node:crypto";
-import type { PictureItem, SoundItem } from "../addon.js";
+import type { PictureItem, SoundItem } from "../addon/media.js";
 import { type CheckedAudio, joinSamples, openAudio, SAMPLE_RATE } from "../audio/index.js";
 import { InferenceError } from "../errors.js";
 import { hashOf } from "./files.js";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { NativeModel } from "../addon.js";
+import type { NativeModel } from "../addon/loading.js";
 import { InferenceError } from "../errors.js";
 import { readConfig } from "../model-files.js";
 import type { Codec } from "../text/index.js";

@@ -1,4 +1,4 @@
-import type { MediaItem } from "../addon.js";
+import type { MediaItem } from "../addon/media.js";
 import { InferenceError } from "../errors.js";
 import type { Message, Prompt, TextMessage, TextPrompt } from "../text/index.js";
 import { naming } from "./files.js";

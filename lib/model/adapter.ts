@@ -3,7 +3,7 @@ import { createReadStream } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { abortable } from "../abort.js";
-import type { Handle } from "../addon.js";
+import type { Handle } from "../addon/handles.js";
 import { type Check, checkOptions, invalid } from "../checks.js";
 import { InferenceError, messageOf } from "../errors.js";
 import { resolveAdapter } from "../hub/adapter.js";

@@ -1,4 +1,4 @@
-import type { BeamSpec, GenerationProgress, NativeBeam } from "../addon.js";
+import type { BeamSpec, GenerationProgress, NativeBeam } from "../addon/generation.js";
 import type { Job } from "./draw.js";
 import type { Reply } from "./reply.js";
 import { Writer, type WriterPlan } from "./writer.js";

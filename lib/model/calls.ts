@@ -1,4 +1,4 @@
-import type { NativeStats } from "../addon.js";
+import type { NativeStats } from "../addon/loading.js";
 
 export interface ModelStats {
   /** Calls in the running batch. */

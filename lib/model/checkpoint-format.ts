@@ -3,7 +3,8 @@
 // that chain, which deals with a torn write, with damage, and with two processes that write at once.
 
 import { createHash } from "node:crypto";
-import type { GenerationSpec, NativeModel, Score } from "../addon.js";
+import type { GenerationSpec, Score } from "../addon/generation.js";
+import type { NativeModel } from "../addon/loading.js";
 import { InferenceError } from "../errors.js";
 import { constraintIdentity } from "../grammar/index.js";
 import { offered } from "../tools/options.js";

@@ -1,4 +1,4 @@
-import type { GenerationSpec } from "../addon.js";
+import type { GenerationSpec } from "../addon/generation.js";
 import { type Check, invalid, listOf, number } from "../checks.js";
 
 type Point = readonly [logprobIn: number, logprobOut: number];

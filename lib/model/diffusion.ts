@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import type { DiffusionSpec } from "../addon.js";
+import type { DiffusionSpec } from "../addon/generation.js";
 import { type Check, checkOptions, integer, number, record } from "../checks.js";
 import { InferenceError, messageOf } from "../errors.js";
 import { readConfig } from "../model-files.js";

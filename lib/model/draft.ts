@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { DraftSpec, FileHead } from "../addon.js";
+import type { DraftSpec, FileHead } from "../addon/loading.js";
 import { boolean, type Check, checkOptions, integer, invalid, isRecord, nonEmptyString, oneOf } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { describeLocalGguf } from "../gguf/local.js";

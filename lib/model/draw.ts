@@ -1,5 +1,5 @@
 import { abortable } from "../abort.js";
-import type { GenerationEnd, GenerationProgress, GenerationSpec } from "../addon.js";
+import type { GenerationEnd, GenerationProgress, GenerationSpec } from "../addon/generation.js";
 import type { Checkpoint } from "./checkpoint.js";
 import { checkTokens, type Loaded } from "./loaded.js";
 import type { Meter } from "./meter.js";

@@ -1,5 +1,5 @@
 import { abortable } from "../abort.js";
-import type { FileHead, NativeEstimate } from "../addon.js";
+import type { FileHead, NativeEstimate } from "../addon/loading.js";
 import { isRecord } from "../checks.js";
 import { refuseWithCluster } from "../cluster/options.js";
 import { InferenceError } from "../errors.js";

@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import type { GenerationSpec } from "../addon.js";
+import type { GenerationSpec } from "../addon/generation.js";
 import { tableOf } from "./curve.js";
 import type { CheckedGenerateOptions } from "./generate-options.js";
 import { checkPromptTokens, contextOverflow, type Loaded } from "./loaded.js";

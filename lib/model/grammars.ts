@@ -1,5 +1,7 @@
 import { abortable } from "../abort.js";
-import type { Addon, Address, GenerationSpec, Handle } from "../addon.js";
+import type { Addon } from "../addon/functions.js";
+import type { GenerationSpec } from "../addon/generation.js";
+import type { Address, Handle } from "../addon/handles.js";
 import type { Format } from "../grammar/index.js";
 import type { Engine } from "../native.js";
 import type { Codec } from "../text/index.js";

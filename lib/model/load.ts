@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { abortable } from "../abort.js";
-import type { NativeModel, WeightsSpec } from "../addon.js";
+import type { NativeModel, WeightsSpec } from "../addon/loading.js";
 import { refuseWithCluster } from "../cluster/options.js";
 import { loadOnCluster } from "../cluster/remote.js";
 import { InferenceError } from "../errors.js";

@@ -1,4 +1,5 @@
-import type { DiffusionSpec, NativeModel } from "../addon.js";
+import type { DiffusionSpec } from "../addon/generation.js";
+import type { NativeModel } from "../addon/loading.js";
 import { arrayLike, invalid } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import type { MediaReader } from "../media/reader.js";

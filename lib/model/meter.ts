@@ -1,4 +1,4 @@
-import type { GenerationProgress } from "../addon.js";
+import type { GenerationProgress } from "../addon/generation.js";
 import type { ReplyEvent } from "./reply.js";
 
 /** Reports one round's prefill, and times it and the tokens after it. */

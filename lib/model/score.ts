@@ -1,5 +1,5 @@
 import { abortable } from "../abort.js";
-import type { MediaItem } from "../addon.js";
+import type { MediaItem } from "../addon/media.js";
 import { abortSignal, checkOptions, invalid, listOf, string } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { MediaPrompt } from "../media/prompt.js";

@@ -1,5 +1,6 @@
 import { abortable } from "../abort.js";
-import type { Handle, NativeTensor } from "../addon.js";
+import type { Handle } from "../addon/handles.js";
+import type { NativeTensor } from "../addon/tensors.js";
 import { abortSignal, absolutePath, checkOptions, integer, oneOf } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import type { Abortable } from "../hub/index.js";

@@ -1,4 +1,4 @@
-import type { LoadSpec, WeightsSpec } from "../addon.js";
+import type { LoadSpec, WeightsSpec } from "../addon/loading.js";
 import { ownCacheFolder } from "../own-cache.js";
 import { type DraftFiles, draftSpec } from "./draft.js";
 import type { checkLoadOptions, checkModelOptions } from "./load-options.js";

@@ -1,4 +1,6 @@
-import type { Addon, Address, Handle, WeightsSpec } from "../addon.js";
+import type { Addon } from "../addon/functions.js";
+import type { Address, Handle } from "../addon/handles.js";
+import type { WeightsSpec } from "../addon/loading.js";
 import { release, runJob } from "../native.js";
 import type { checkLoadOptions } from "./load-options.js";
 import { weightsSpec } from "./spec.js";

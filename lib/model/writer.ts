@@ -1,4 +1,4 @@
-import type { Score } from "../addon.js";
+import type { Score } from "../addon/generation.js";
 import { type Dialect, type Piece, ReplyParser, type ReplyShape } from "../dialects/index.js";
 import { type Codec, StopMatcher, type ToolCall } from "../text/index.js";
 import { newCallId } from "../tools/execute.js";

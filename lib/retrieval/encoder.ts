@@ -1,5 +1,5 @@
 import { abortable, onAbort } from "../abort.js";
-import type { NativeEncoder, TextsSpec } from "../addon.js";
+import type { NativeEncoder, TextsSpec } from "../addon/encoders.js";
 import { InferenceError } from "../errors.js";
 import { release, runJob } from "../native.js";
 import { Slots } from "../slots.js";

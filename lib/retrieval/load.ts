@@ -1,4 +1,5 @@
-import type { EncoderSpec, NativeEncoder, WeightsSpec } from "../addon.js";
+import type { EncoderSpec, NativeEncoder } from "../addon/encoders.js";
+import type { WeightsSpec } from "../addon/loading.js";
 import type { checkLoadOptions } from "../model/load-options.js";
 import { loadWeights } from "../model/weights.js";
 import { release } from "../native.js";

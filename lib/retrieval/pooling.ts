@@ -1,7 +1,7 @@
 // How an embedder's modules turn the states of its tokens into one vector.
 
 import { join } from "node:path";
-import type { EncoderSpec } from "../addon.js";
+import type { EncoderSpec } from "../addon/encoders.js";
 import { InferenceError } from "../errors.js";
 import { statIfAny } from "../hub/disk.js";
 import { beyond, broken, type Layout, type Module } from "./layout.js";

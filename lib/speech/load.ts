@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { abortable } from "../abort.js";
-import type { NativeWhisper } from "../addon.js";
+import type { NativeWhisper } from "../addon/speech.js";
 import { InferenceError } from "../errors.js";
 import { isWhisper, resolveSource, type Source, tokenizerFolderOf } from "../hub/index.js";
 import { checkLoadOptions, type LoadOptions } from "../model/load-options.js";

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
-import type { DType, Handle, NativeTensor } from "../addon.js";
+import type { Handle } from "../addon/handles.js";
+import type { DType, NativeTensor } from "../addon/tensors.js";
 import { boolean, type Check, integer, invalid, listOf, number, oneOf, record, satisfying } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { release, runJob, withAddon } from "../native.js";

@@ -2,7 +2,8 @@
 
 import { setImmediate } from "node:timers/promises";
 import { isInt32Array, isUint8Array, isUint32Array } from "node:util/types";
-import type { DType, Handle, NativeTensor } from "../addon.js";
+import type { Handle } from "../addon/handles.js";
+import type { DType, NativeTensor } from "../addon/tensors.js";
 import { arrayLike, integer, invalid, listOf, oneOf } from "../checks.js";
 import { InferenceError } from "../errors.js";
 import { release, runJob, withAddon } from "../native.js";

@@ -9,7 +9,7 @@ transformers or mlx-whisper in float32:
     logits   float32 [12, vocab]
 
 Its expected.json is from openai-whisper, in the terms of DecodingSpec, Decoded, AlignmentSpec and Alignment in
-lib/addon.ts. A decoding that `maxTokens` cuts short has no end token in its `logprob`.
+lib/addon/speech.ts. A decoding that `maxTokens` cuts short has no end token in its `logprob`.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-import type { Handle } from "../../addon.js";
+import type { Handle } from "../../addon/handles.js";
 import { joinSamples } from "../../audio/index.js";
 import { release, runJob, withAddon } from "../../native.js";
 import { assetFile } from "../../package-files.js";

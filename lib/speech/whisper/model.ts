@@ -1,4 +1,4 @@
-import type { AttentionHead, NativeWhisper } from "../../addon.js";
+import type { AttentionHead, NativeWhisper } from "../../addon/speech.js";
 import { InferenceError } from "../../errors.js";
 import type { Vocabulary } from "./vocabulary.js";
 

@@ -1,4 +1,5 @@
-import type { Alignment, Decoded, DecodingSpec, Handle } from "../../addon.js";
+import type { Handle } from "../../addon/handles.js";
+import type { Alignment, Decoded, DecodingSpec } from "../../addon/speech.js";
 import { release, runJob } from "../../native.js";
 import { POSITION_SAMPLES, POSITIONS_PER_SECOND } from "../samples.js";
 import type { Whisper } from "./model.js";

@@ -1,7 +1,7 @@
 // The alignment gives every moment to some token, so a pause lands in the word or the mark beside it. The limits that
 // take it out again are openai-whisper's.
 
-import type { Alignment } from "../../addon.js";
+import type { Alignment } from "../../addon/speech.js";
 import { POSITIONS_PER_SECOND } from "../samples.js";
 import type { Segment, Word } from "../transcript.js";
 import { attachPunctuation, type Unit } from "./words.js";
