@@ -1,5 +1,5 @@
-import { createRequire } from "node:module";
 import { InferenceError, messageOf } from "../errors.js";
+import { loadNativePackage } from "../native-package.js";
 import { MAX_PIXELS, MAX_SIDE } from "./limits.js";
 import type { Size } from "./resample.js";
 import type { Bitmap } from "./worker.js";
@@ -21,14 +21,7 @@ export interface Image extends Size {
 }
 
 function loadSharp(): typeof import("sharp") {
-  try {
-    // A bundler would follow a plain `require`, and fail on sharp before we could say what to do.
-    return createRequire(__filename)("sharp");
-  } catch (cause) {
-    const message = `The "sharp" package does not load on ${process.platform}-${process.arch}: ${messageOf(cause)}`;
-    const advice = "Reinstall it with its optional dependencies, and keep it out of bundles and archives.";
-    throw new InferenceError("NATIVE_LOAD_FAILED", `${message}\n${advice}`, { cause });
-  }
+  return loadNativePackage("sharp", "Reinstall it with its optional dependencies");
 }
 
 function checkFormat(bytes: Uint8Array): void {

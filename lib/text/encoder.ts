@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Tokenizer } from "tokenizers";
-import { InferenceError, messageOf } from "../errors.js";
+import { InferenceError } from "../errors.js";
+import { loadNativePackage } from "../native-package.js";
 import { Controls } from "./controls.js";
 import { CONTROL, type TableData } from "./decoder.js";
 import { buildTable } from "./token-bytes.js";
@@ -17,15 +18,7 @@ export type Pieces<T = Uint32Array> = AsyncGenerator<void, T>;
 
 /** @internal The library's own declarations do not compile, so ours must not lead to them. */
 export function loadLibrary(): typeof import("tokenizers") {
-  try {
-    return require("tokenizers");
-  } catch (cause) {
-    const message = `The "tokenizers" package does not load on ${process.platform}-${process.arch}: ${messageOf(cause)}`;
-    throw new InferenceError(
-      "NATIVE_LOAD_FAILED",
-      `${message}\nReinstall it, and keep it out of bundles and archives.`,
-    );
-  }
+  return loadNativePackage("tokenizers", "Reinstall it");
 }
 
 /**
