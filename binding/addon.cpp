@@ -14,7 +14,7 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define(exports, "keepAlive",
          [](Info info) { unwrap<Channel>(info[0])->keep_alive(info.Env(), info[1].ToBoolean()); });
   define(exports, "release", [](Info info) { info[0].As<Napi::External<Handle>>().Data()->release(info.Env()); });
-  define(exports, "shutDown", [](Info) { engine::shut_down(); });
+  define(exports, "adoptMainThread", [](Info) { engine::shut_down_with_this_thread(); });
   define(exports, "takeWarning", [](Info info) { return Napi::String::New(info.Env(), gpu::take_warning()); });
   define_cluster(exports);
   define_decoding(exports);

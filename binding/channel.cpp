@@ -1,5 +1,7 @@
 #include "binding/channel.h"
 
+#include "engine/thread.h"
+
 namespace mi::binding {
 
 Napi::Value describe(Napi::Env env, const Error& error) {
@@ -15,6 +17,7 @@ std::shared_ptr<Channel> Channel::open(Napi::Function receive) {
   const auto finalize = [](napi_env, void* held, void*) {
     const std::unique_ptr<std::shared_ptr<Channel>> last(static_cast<std::shared_ptr<Channel>*>(held));
     (*last)->close();
+    engine::prepare_for_exit();
   };
   const auto call = [](napi_env raw, napi_value function, void* self, void*) {
     if (!raw) return;

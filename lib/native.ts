@@ -20,8 +20,8 @@ let lastId = 0;
 export function requireAddon(): Addon {
   if (loaded) return loaded;
   const addon = loadAddon();
-  // The engine thread has to stop before the C runtime's exit handlers take MLX apart.
-  if (isMainThread) process.once("exit", () => addon.shutDown());
+  // Not with the "exit" event, which never reaches the copy of `process` that Jest hands to a test.
+  if (isMainThread) addon.adoptMainThread();
   loaded = addon;
   return addon;
 }

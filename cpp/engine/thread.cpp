@@ -38,6 +38,11 @@ class Thread {
     wake_.notify_one();
   }
 
+  void await_running_task() {
+    std::unique_lock lock(mutex_);
+    task_ended_.wait(lock, [&, awaited = started_] { return ended_ >= awaited; });
+  }
+
   void stop() {
     std::unique_lock lock(mutex_);
     stopping_ = true;
@@ -79,8 +84,11 @@ class Thread {
   // Empty once stopping.
   std::function<void()> next() {
     std::unique_lock lock(mutex_);
+    ended_ = started_;
+    task_ended_.notify_all();
     wake_.wait(lock, [&] { return stopping_ || !tasks_.empty() || !resting_.empty(); });
     if (stopping_) return {};
+    ++started_;
     if (!resting_.empty() && (tasks_.empty() || resting_.begin()->first <= Clock::now())) {
       return std::move(resting_.extract(resting_.begin()).mapped());
     }
@@ -92,7 +100,8 @@ class Thread {
 
   const bool owns_mlx_;
   std::mutex mutex_;
-  std::condition_variable wake_;
+  std::condition_variable wake_, task_ended_;
+  uint64_t started_ = 0, ended_ = 0;
   std::deque<std::function<void()>> tasks_;
   // How many of them were posted to go before the others.
   size_t first_tasks_ = 0;
@@ -136,6 +145,20 @@ void shut_down() {
   thread().stop();
   io_thread().stop();
   grammar_thread().stop();
+}
+
+void shut_down_with_this_thread() {
+  struct Guard {
+    ~Guard() { shut_down(); }
+  };
+  // exit() destroys its thread's own objects before it runs any handler.
+  thread_local const Guard guard;
+}
+
+void prepare_for_exit() {
+  thread().await_running_task();
+  // Handlers run latest first, and MLX registers each of its own at first use.
+  std::atexit(shut_down);
 }
 
 }  // namespace mi::engine

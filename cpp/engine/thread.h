@@ -25,9 +25,15 @@ void post_io(Urgency urgency, std::function<void()> task);
 // Runs `task` on the thread that compiles grammars. It must not touch MLX either.
 void post_grammar(std::function<void()> task);
 
-// Lets the running tasks end, drops the others, and joins every thread. Later tasks are dropped too. It is called at
-// exit, but by then other exit handlers may have torn down parts of MLX, so a host should call it sooner if it can.
+// Lets the running tasks end, drops the others, and joins every thread. Later tasks are dropped too. This must happen
+// before MLX's exit handlers free its allocator, which is what the next two are for.
 void shut_down();
+
+// For the thread that will end the process.
+void shut_down_with_this_thread();
+
+// For any other thread, once it has cancelled its jobs for good. It waits for the slice that is running.
+void prepare_for_exit();
 
 // An object that is destroyed on the engine thread, whichever thread lets go of it last.
 template <class T, class... Arguments>

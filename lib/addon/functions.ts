@@ -12,7 +12,8 @@ export interface Addon {
   cancel(...address: Address): void;
   keepAlive(channel: Handle<"channel">, alive: boolean): void;
   release(handle: Handle<string>): void;
-  shutDown(): void;
+  /** The engine stops when the calling thread ends the process. */
+  adoptMainThread(): void;
   /** Empty, but once after a GPU kernel has failed its check. */
   takeWarning(): string;
 

@@ -15,6 +15,11 @@ describe("process.exit keeps its code, and prints nothing", () => {
     ["with an idle model", 2, 'await (await loadModel(folder)).generate("Hi", { maxTokens: 1 }); process.exit(7);'],
     ["mid-stream", 8, midStream("process.exit(7)")],
     ["mid-stream on stock MLX", 4, midStream("process.exit(7)"), "mlx"],
+    [
+      "between two tokens, with no exit event, as in Jest",
+      12,
+      midStream('process.removeAllListeners("exit"); setTimeout(process.exit, round, 7)'),
+    ],
     ["mid-dispose", 2, "const model = await loadModel(folder); model.dispose(); process.exit(7);"],
     ["as a load starts", 6, "loadModel(folder); setTimeout(() => process.exit(7), 15 * round);"],
     [
@@ -124,10 +129,10 @@ describe("workers", () => {
     expect(outcome).toEqual(cleanExit("true\n"));
   });
 
-  test("the main thread may exit while the only user is mid-stream", async () => {
+  test("the main thread may exit while the only user is mid-stream or mid-load", async () => {
     for (let round = 0; round < 2; round++) {
-      const exit = () => run('await once(start(streaming), "message"); process.exit(7);');
-      expect(await Promise.all([exit(), exit()])).toEqual([cleanExit("", 7), cleanExit("", 7)]);
+      const exit = (source: string) => run(`await once(start(${source}), "message"); process.exit(7);`);
+      expect(await Promise.all([exit("streaming"), exit("loading")])).toEqual([cleanExit("", 7), cleanExit("", 7)]);
     }
   });
 });
