@@ -26,6 +26,8 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return Object.prototype.toString.call(value) === "[object Object]";
 }
 
+/** For a value that is checked elsewhere. */
+export const anything: Check<unknown> = (value) => value;
 export const boolean = satisfying<boolean>("true or false", (value) => typeof value === "boolean");
 export const string = satisfying<string>("a string", (value) => typeof value === "string");
 export const nonEmptyString = satisfying<string>("a non-empty string", (value) => typeof value === "string" && !!value);
@@ -84,15 +86,11 @@ export function listOf<T>(item: Check<T>, maxLength: number): Check<T[]> {
   };
 }
 
-/**
- * Checks and copies an options object. Undefined values are dropped, and a key without a rule is refused: as UNSUPPORTED
- * if it is one of the `reserved` names, and as INVALID_ARGUMENT otherwise.
- */
+/** Checks and copies an options object. Undefined values are dropped, and a key without a rule is refused. */
 export function checkOptions<Rules extends Record<string, Check<unknown>>>(
   options: unknown,
   rules: Rules,
   owner: string,
-  reserved: readonly string[] = [],
 ): Checked<Rules> {
   if (options === undefined) return {};
   const checked: Record<string, unknown> = {};
@@ -100,7 +98,6 @@ export function checkOptions<Rules extends Record<string, Check<unknown>>>(
     if (value === undefined) continue;
     const rule = Object.hasOwn(rules, key) ? rules[key] : undefined;
     if (!rule) {
-      if (reserved.includes(key)) throw unsupported(`The option "${key}" of ${owner}`);
       const known = Object.keys(rules).join(", ");
       throw new InferenceError("INVALID_ARGUMENT", `${owner} has no option "${key}". Its options are: ${known}.`);
     }

@@ -33,3 +33,7 @@ export class InferenceError extends Error {
 export function messageOf(error: unknown): string {
   return typeof error === "object" && error !== null && "message" in error ? String(error.message) : String(error);
 }
+
+export function disposed(what: "model" | "adapter" | "transcriber"): InferenceError {
+  return new InferenceError("DISPOSED", `The ${what} has been disposed of. Load it again to use it.`);
+}

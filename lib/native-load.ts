@@ -6,7 +6,7 @@ import { basename, dirname, join } from "node:path";
 import type { Addon } from "./addon/functions.js";
 import { openWithCuda } from "./cuda/runtime.js";
 import { InferenceError, messageOf } from "./errors.js";
-import { onDisk, packageRoot } from "./package-files.js";
+import { onDisk, packageRoot, REINSTALL } from "./package-files.js";
 
 const PLATFORMS = ["darwin-arm64", "linux-x64", "linux-arm64"];
 /** The kernel of macOS 14. */
@@ -15,7 +15,6 @@ const OLDEST_DARWIN = 23;
 const LIBRARY_FOLDERS = ["mlx/lib", "mlx_cpu.libs"];
 
 const NEWER_LINUX = "Use Ubuntu 22.04, Debian 12 or later, or an image such as node:22-bookworm-slim.";
-const REINSTALL = "Install mlx-inference again, and let no packager or deployment step leave out its files.";
 
 /** By what node-gyp-build or the system's loader says. The first that matches counts. */
 const DIAGNOSES: [RegExp, string][] = [

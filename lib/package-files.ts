@@ -9,6 +9,8 @@ const ARCHIVE = /\.asar(?=[\\/])/;
 /** What the worker threads load. */
 const WORKERS_NEED = ["tokenizers", "@huggingface/jinja", "minimp3-wasm", "ogv"];
 
+export const REINSTALL = "Install mlx-inference again, and let no packager or deployment step leave out its files.";
+
 const unpacked = (path: string) => path.replace(ARCHIVE, ".asar.unpacked");
 
 export function packageRoot(): string {
@@ -25,10 +27,7 @@ export function packageRoot(): string {
 
 /** The path by which native code or another program can open one of the package's files. */
 export function onDisk(path: string): string {
-  if (!existsSync(path)) {
-    const advice = "Install mlx-inference again, and let no packager or deployment step leave out its files.";
-    throw new InferenceError("NATIVE_LOAD_FAILED", `${path} is missing. ${advice}`);
-  }
+  if (!existsSync(path)) throw new InferenceError("NATIVE_LOAD_FAILED", `${path} is missing. ${REINSTALL}`);
   if (existsSync(unpacked(path))) return unpacked(path);
   throw new InferenceError(
     "NATIVE_LOAD_FAILED",

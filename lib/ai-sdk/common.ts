@@ -1,4 +1,4 @@
-import { checkOptions } from "../checks.js";
+import { anything, checkOptions } from "../checks.js";
 import type { SharedV4ProviderOptions, SharedV4Warning } from "./spec.js";
 
 export interface Call {
@@ -22,7 +22,7 @@ export function headerWarnings({ headers = {} }: Call): SharedV4Warning[] {
 
 /** `providerOptions.mlx`. Only the names are checked here, since the library checks the values. */
 export function ownOptions<Options>({ providerOptions }: Call, names: readonly (keyof Options & string)[]): Options {
-  const rules = Object.fromEntries(names.map((name) => [name, (value: unknown) => value]));
+  const rules = Object.fromEntries(names.map((name) => [name, anything]));
   return checkOptions(providerOptions?.mlx, rules, "providerOptions.mlx") as Options;
 }
 

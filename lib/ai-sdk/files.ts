@@ -1,11 +1,10 @@
-import { checkOptions } from "../checks.js";
+import { anything, checkOptions } from "../checks.js";
 import type { Message, Part } from "../index.js";
 import { bytesOf } from "./common.js";
 import type { LanguageModelV4FilePart as FilePart } from "./spec.js";
 
-const any = (value: unknown) => value;
 /** Those of a file's own `providerOptions.mlx`. The library checks their values, and that its type has them. */
-const FILE_OPTIONS = { maxTokens: any, fps: any, maxFrames: any };
+const FILE_OPTIONS = { maxTokens: anything, fps: anything, maxFrames: anything };
 
 /** Undefined unless the file is at hand, and of a type among `inputs`. */
 export function partOf(

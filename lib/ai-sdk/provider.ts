@@ -1,4 +1,4 @@
-import { checkOptions, invalid, oneOf } from "../checks.js";
+import { invalid } from "../checks.js";
 import {
   type Embedder,
   type EmbedderOptions,
@@ -15,7 +15,8 @@ import {
   type Source,
   type Transcriber,
 } from "../index.js";
-import { checkLoadOptions, checkModelOptions, loadRules } from "../model/load-options.js";
+import { checkLoadOptions, checkModelOptions } from "../model/load-options.js";
+import { checkEmbedderOptions } from "../retrieval/embedder.js";
 import { languageModel } from "./language.js";
 import { type Handle, type Loader, Pool } from "./pool.js";
 import { embeddingModel, rerankingModel } from "./retrieval.js";
@@ -46,9 +47,6 @@ interface Kind<T, Options> {
   /** Tells a loaded one from the other kinds. */
   method: keyof T;
 }
-
-const checkEmbedderOptions: OptionCheck<EmbedderOptions> = (options, owner) =>
-  checkOptions(options, { ...loadRules, pooling: oneOf("mean", "cls", "last") }, owner);
 
 function checkLazy<O extends LoadOptions>(check: OptionCheck<O>, options: unknown, owner: string): O {
   const checked = check(options, owner);
@@ -89,7 +87,7 @@ export function createMlx(defaults?: Lazy<LoadOptions>): MlxProvider {
     languageModel: language,
     embeddingModel: factory(
       "embeddingModel",
-      { load: loadEmbedder, check: checkEmbedderOptions, method: "embed" },
+      { load: loadEmbedder, check: checkEmbedderOptions as OptionCheck<EmbedderOptions>, method: "embed" },
       embeddingModel,
     ),
     rerankingModel: factory(

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { types } from "node:util";
-import { checkOptions, integer, invalid, isRecord, satisfying } from "../checks.js";
+import { anything, checkOptions, integer, invalid, isRecord, satisfying } from "../checks.js";
 import { InferenceError, messageOf } from "../errors.js";
 import type { Origin } from "./file.js";
 import { findOutlier, MAX_CHANNELS, MAX_RATE, MIN_RATE, type Pcm } from "./pcm.js";
@@ -54,8 +54,7 @@ export function copySamples(value: unknown, name: string): Pcm["samples"] {
 }
 
 function checkLayout(value: Record<string, unknown>, data: "samples" | "chunks", name: string) {
-  const any = (field: unknown) => field;
-  checkOptions(value, { [data]: any, sampleRate: any, channels: any }, name);
+  checkOptions(value, { [data]: anything, sampleRate: anything, channels: anything }, name);
   return {
     name: `${name}.${data}`,
     sampleRate: integer(MIN_RATE, MAX_RATE)(value.sampleRate, `${name}.sampleRate`),

@@ -1,22 +1,10 @@
 import { on } from "node:events";
-import { Worker } from "node:worker_threads";
 import { InferenceError, messageOf } from "../errors.js";
-import { workerFile } from "../package-files.js";
+import { startThread } from "../text/worker-client.js";
 import { type AudioFile, ForeignFormat } from "./file.js";
 import type { Piece } from "./pcm.js";
 import type { Compressed } from "./sniff.js";
 import type { Job, Report } from "./worker.js";
-
-function startWorker(workerData: Job): Worker {
-  const path = workerFile("audio/worker.js");
-  try {
-    // The host's flags are not meant for this thread, and a small young generation keeps garbage from piling up.
-    return new Worker(path, { workerData, execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 2 } });
-  } catch (cause) {
-    const message = `Cannot start the audio decoder's thread (${messageOf(cause)}). Allow worker threads in this process.`;
-    throw new InferenceError("NATIVE_LOAD_FAILED", message, { cause });
-  }
-}
 
 function threadFailure(cause: unknown): never {
   const advice = "If you use a bundler, keep mlx-inference out of the bundle.";
@@ -31,7 +19,12 @@ export async function* decodeOnThread(
   signal: AbortSignal,
 ): AsyncGenerator<Piece, void> {
   signal.throwIfAborted();
-  const worker = startWorker({ name: file.name, size: file.size, kind, start });
+  const worker = startThread("audio/worker.js", "audio decoder", {
+    name: file.name,
+    size: file.size,
+    kind,
+    start,
+  } satisfies Job);
   // For an error that comes after the reader has left.
   worker.on("error", () => {});
   try {

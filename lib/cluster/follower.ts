@@ -1,7 +1,7 @@
 // A worker's rank: it loads its share, and runs rank 0's steps whenever it is woken.
 
 import type { LoadSpec, NativeShare } from "../addon/loading.js";
-import { checkOptions, integer, invalid, listOf, nonEmptyString, oneOf } from "../checks.js";
+import { anything, checkOptions, integer, invalid, listOf, nonEmptyString, oneOf } from "../checks.js";
 import { describeLocalGguf } from "../gguf/local.js";
 import { resolveModel } from "../hub/index.js";
 import { checkModelOptions } from "../model/load-options.js";
@@ -13,9 +13,14 @@ import { failureOf, type Job, type Roster, type ToFollower, type WorkerSettings 
 import { checkDevices, MAX_RANKS, SPLITS, TRANSPORTS } from "./options.js";
 import { die, tellParent } from "./parent.js";
 
-const any = (value: unknown) => value;
 /** A job may name no folder of this machine to write to, and none of its limits. */
-const jobRules = { quantize: any, contextLength: any, maxConcurrency: any, kvCache: any, device: any };
+const jobRules = {
+  quantize: anything,
+  contextLength: anything,
+  maxConcurrency: anything,
+  kvCache: anything,
+  device: anything,
+};
 
 const names = listOf(nonEmptyString, MAX_RANKS);
 const rosterRules = {

@@ -1,4 +1,4 @@
-const BEAT_MS = 500;
+export const BEAT_MS = 500;
 export const SILENCE_SECONDS = 5;
 /** For a process that has yet to load the addon. */
 export const START_SECONDS = 30;

@@ -4,12 +4,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { NativeShare, NativeStats } from "../addon/loading.js";
 import { requireAddon, runJob, withAddon } from "../native.js";
 import { freeAddress, loadShare } from "./group.js";
+import { BEAT_MS } from "./heartbeat.js";
 import { type Failure, type FromLeader, failureOf, LOAD_ID, type ToLeader } from "./messages.js";
 import { die, tellParent } from "./parent.js";
 import { Peer } from "./peer.js";
 import { ServedCalls } from "./served-calls.js";
 
-const BEAT_MS = 500;
 /** A rank that loses its neighbour fails too, and may be heard first. So such a report waits for a better one. */
 const HEARSAY_MS = 1000;
 /** The workers spin for this long after a call, in case another follows. */

@@ -5,7 +5,7 @@ import type { Addon } from "../addon/functions.js";
 import type { Address, Handle } from "../addon/handles.js";
 import type { LoadSpec, NativeModel, NativeStats } from "../addon/loading.js";
 import { isRecord } from "../checks.js";
-import { InferenceError } from "../errors.js";
+import { disposed, InferenceError } from "../errors.js";
 import { locate, pathOf } from "../hub/source.js";
 import type { checkModelOptions } from "../model/load-options.js";
 import type { Engine, JobOptions } from "../native.js";
@@ -148,7 +148,7 @@ class RemoteEngine implements Engine {
 
   /** The workers end their ranks when they lose this one. */
   dispose(): Promise<void> {
-    this.#end(new InferenceError("DISPOSED", "The model has been disposed of. Load it again to use it."));
+    this.#end(disposed("model"));
     this.#process.hold(true);
     return this.#process.exited;
   }

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { onAbort } from "../abort.js";
 import { InferenceError, messageOf } from "../errors.js";
 import type { Connection } from "./settings.js";
 
@@ -59,8 +60,7 @@ export class Http {
     this.signal.throwIfAborted();
     const { endpoint, token, stallMs } = this.connection;
     const request = new AbortController();
-    const abort = () => request.abort();
-    this.signal.addEventListener("abort", abort);
+    const unwatch = onAbort(this.signal, () => request.abort());
 
     const receive = async <Part>(pending: Promise<Part>): Promise<Part> => {
       const stall = setTimeout(() => request.abort(new Error(`no data came for ${stallMs / 1000} s`)), stallMs);
@@ -89,7 +89,7 @@ export class Http {
       if (!response.ok) throw this.refusal(response);
       return await read({ status: response.status, headers: response.headers, body: chunksOf(response) });
     } finally {
-      this.signal.removeEventListener("abort", abort);
+      unwatch();
       request.abort();
     }
   }

@@ -1,3 +1,4 @@
+import { onAbort } from "../abort.js";
 import { InferenceError, messageOf } from "../errors.js";
 import { errnoOf } from "./disk.js";
 
@@ -14,8 +15,7 @@ export function explain(cause: unknown): unknown {
 export async function runJob<T>(signal: AbortSignal | undefined, work: (job: AbortController) => Promise<T>) {
   signal?.throwIfAborted();
   const job = new AbortController();
-  const abort = () => job.abort(signal?.reason);
-  signal?.addEventListener("abort", abort);
+  const unwatch = onAbort(signal, () => job.abort(signal?.reason));
   try {
     const result = await work(job);
     job.signal.throwIfAborted();
@@ -24,7 +24,7 @@ export async function runJob<T>(signal: AbortSignal | undefined, work: (job: Abo
     job.signal.throwIfAborted();
     throw explain(error);
   } finally {
-    signal?.removeEventListener("abort", abort);
+    unwatch();
   }
 }
 
@@ -33,7 +33,6 @@ export function untilAborted<T>(pending: Promise<T>, signal: AbortSignal): Promi
   return new Promise((resolve, reject) => {
     const abort = () => reject(signal.reason);
     if (signal.aborted) abort();
-    signal.addEventListener("abort", abort);
-    pending.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+    pending.then(resolve, reject).finally(onAbort(signal, abort));
   });
 }

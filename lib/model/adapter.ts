@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { abortable } from "../abort.js";
 import type { Handle } from "../addon/handles.js";
 import { type Check, checkOptions, invalid } from "../checks.js";
-import { InferenceError, messageOf } from "../errors.js";
+import { disposed, InferenceError, messageOf } from "../errors.js";
 import { resolveAdapter } from "../hub/adapter.js";
 import { hubRules, type Source } from "../hub/index.js";
 import { selectAdapter } from "../hub/selection.js";
@@ -67,7 +67,7 @@ class ModelAdapter implements Adapter {
   }
 
   dispose(): Promise<void> {
-    this.#lifetime.abort(new InferenceError("DISPOSED", "The adapter has been disposed of. Load it again to use it."));
+    this.#lifetime.abort(disposed("adapter"));
     this.#disposal ??= this.#unmount();
     return this.#disposal;
   }

@@ -1,10 +1,9 @@
-import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { DiffusionSpec } from "../addon/generation.js";
-import { type Check, checkOptions, integer, number, record } from "../checks.js";
-import { InferenceError, messageOf } from "../errors.js";
-import { readConfig } from "../model-files.js";
+import { checkOptions, integer, number, record } from "../checks.js";
+import { InferenceError } from "../errors.js";
 import type { CheckedGenerateOptions } from "./generate-options.js";
+import { fromGenerationConfig } from "./generation-config.js";
 import type { Loaded } from "./loaded.js";
 
 /** The defaults come from the checkpoint's generation_config.json. */
@@ -25,11 +24,8 @@ export const diffusion = (value: unknown, name: string) => {
   throw new InferenceError("INVALID_ARGUMENT", `${name} keeps tokens by entropyBound or by confidence. Leave one out.`);
 };
 
-export async function readDiffusionDefaults(folder: string): Promise<DiffusionSpec> {
-  const path = join(folder, "generation_config.json");
-  const config = (await readConfig(path)) ?? {};
-  try {
-    const read = (key: string, rule: Check<number>, fallback: number) => rule(config[key] ?? fallback, key);
+export function readDiffusionDefaults(folder: string): Promise<DiffusionSpec> {
+  return fromGenerationConfig(folder, (read, config) => {
     const sampler = record(config.sampler_config ?? {}, "sampler_config");
     return {
       steps: read("max_denoising_steps", rules.steps, 48),
@@ -39,9 +35,7 @@ export async function readDiffusionDefaults(folder: string): Promise<DiffusionSp
       stableSteps: read("stability_threshold", integer(0, 1024), 1),
       finalEntropy: read("confidence_threshold", number(0, 100), 0.005),
     };
-  } catch (cause) {
-    throw new InferenceError("INVALID_MODEL", `In ${path}, ${messageOf(cause)} Repair the file.`, { cause });
-  }
+  });
 }
 
 /** Each needs tokens to be drawn one after another. */

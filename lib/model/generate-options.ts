@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import {
   abortSignal,
   absolutePath,
@@ -14,14 +13,13 @@ import {
   record,
   satisfying,
 } from "../checks.js";
-import { InferenceError, messageOf } from "../errors.js";
 import { type ConstraintOptions, constraintRules } from "../grammar/index.js";
 import type { Abortable } from "../hub/index.js";
-import { readConfig } from "../model-files.js";
 import { type ToolOptions, toolRules } from "../tools/options.js";
 import { type Adapter, checkAdapter } from "./adapter.js";
 import { type DecodingOptions, decodingRules } from "./decoding-options.js";
 import { type DiffusionOptions, diffusion } from "./diffusion.js";
+import { fromGenerationConfig } from "./generation-config.js";
 import { type TokenizeOptions, tokenizeRules } from "./prompt-options.js";
 
 export interface GenerateOptions<T = unknown>
@@ -125,11 +123,8 @@ export function checkGenerateOptions(options: unknown, owner: string): CheckedGe
   return checkOptions(options, generateRules, owner);
 }
 
-export async function readSamplingDefaults(folder: string): Promise<SamplingDefaults> {
-  const path = join(folder, "generation_config.json");
-  const config = (await readConfig(path)) ?? {};
-  try {
-    const read = (key: string, rule: Check<number>, fallback: number) => rule(config[key] ?? fallback, key);
+export function readSamplingDefaults(folder: string): Promise<SamplingDefaults> {
+  return fromGenerationConfig(folder, (read, config) => {
     const temperature = read("temperature", samplingRules.temperature, config.do_sample ? 1 : 0);
     return {
       temperature: config.do_sample === false ? 0 : temperature,
@@ -139,7 +134,5 @@ export async function readSamplingDefaults(folder: string): Promise<SamplingDefa
       minP: read("min_p", samplingRules.minP, 0),
       repetitionPenalty: read("repetition_penalty", samplingRules.repetitionPenalty, 1),
     };
-  } catch (cause) {
-    throw new InferenceError("INVALID_MODEL", `In ${path}, ${messageOf(cause)} Repair the file.`, { cause });
-  }
+  });
 }

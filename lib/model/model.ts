@@ -1,7 +1,7 @@
 import { abortable } from "../abort.js";
 import { absolutePath, checkOptions } from "../checks.js";
 import { refuseWithCluster } from "../cluster/options.js";
-import { InferenceError } from "../errors.js";
+import { disposed } from "../errors.js";
 import type { Abortable, HubOptions, Source } from "../hub/index.js";
 import { MediaPrompt } from "../media/prompt.js";
 import type { Part, Prompt } from "../text/index.js";
@@ -188,7 +188,7 @@ export class LoadedModel implements Model {
   }
 
   async #free(): Promise<void> {
-    this.#lifetime.abort(new InferenceError("DISPOSED", "The model has been disposed of. Load it again to use it."));
+    this.#lifetime.abort(disposed("model"));
     const { native, engine, codec, media, grammars } = this.#loaded;
     await Promise.all([engine.dispose(native.handle), codec.dispose(), media.dispose(), grammars.dispose()]);
     engine.release(native.handle);

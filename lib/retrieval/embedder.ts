@@ -11,7 +11,7 @@ import { enclose, sizeOf } from "./frame.js";
 import { countIn, readLayout } from "./layout.js";
 import { loadEncoder } from "./load.js";
 import { copyTexts, type InputOptions, inputRules } from "./options.js";
-import { type Pooling, readRecipe } from "./pooling.js";
+import { POOLINGS, type Pooling, readRecipe } from "./pooling.js";
 import { type Roles, readRoles } from "./roles.js";
 
 export interface EmbedderOptions extends LoadOptions {
@@ -120,10 +120,13 @@ class LoadedEmbedder implements Embedder {
   }
 }
 
+export function checkEmbedderOptions(options: unknown, owner: string) {
+  return checkOptions(options, { ...loadRules, pooling: oneOf(...POOLINGS) }, owner);
+}
+
 /** Loads an embedding model from a folder or from Hugging Face, downloading it first if it is not in the cache. */
 export async function loadEmbedder(source: Source, options?: EmbedderOptions): Promise<Embedder> {
-  const rules = { ...loadRules, pooling: oneOf("mean", "cls", "last") };
-  const { pooling: chosen, ...checked } = checkOptions(options, rules, "loadEmbedder");
+  const { pooling: chosen, ...checked } = checkEmbedderOptions(options, "loadEmbedder");
   return abortable([checked.signal], async (signal) => {
     requireAddon();
     const layout = await readLayout(await resolveSource(source, { ...checked, signal }));

@@ -1,6 +1,6 @@
 import { abortable, onAbort } from "../abort.js";
 import type { NativeEncoder, TextsSpec } from "../addon/encoders.js";
-import { InferenceError } from "../errors.js";
+import { disposed, InferenceError } from "../errors.js";
 import { release, runJob } from "../native.js";
 import { Slots } from "../slots.js";
 import type { Framed } from "./frame.js";
@@ -139,7 +139,7 @@ export class Encoder {
   }
 
   async #free(): Promise<void> {
-    this.#lifetime.abort(new InferenceError("DISPOSED", "The model has been disposed of. Load it again to use it."));
+    this.#lifetime.abort(disposed("model"));
     await Promise.allSettled(this.#running);
     await this.tokenizer.close();
     await runJob((addon, address) => addon.disposeEncoder(...address, this.native.handle));

@@ -7,6 +7,7 @@ import { statIfAny } from "../hub/disk.js";
 import { beyond, broken, type Layout, type Module } from "./layout.js";
 
 export type Pooling = "mean" | "cls" | "last";
+export const POOLINGS: Pooling[] = ["mean", "cls", "last"];
 
 export interface Recipe {
   pooling: Pooling;

@@ -7,7 +7,7 @@ import {
   type LiveAudio,
   openAudio,
 } from "../audio/index.js";
-import { InferenceError } from "../errors.js";
+import { disposed, InferenceError } from "../errors.js";
 import type { Resource } from "../model/resource.js";
 import { streamOf, type Task } from "../model/stream.js";
 import { release, runJob } from "../native.js";
@@ -120,9 +120,7 @@ export class LoadedTranscriber implements Transcriber {
   }
 
   async #free(): Promise<void> {
-    this.#lifetime.abort(
-      new InferenceError("DISPOSED", "The transcriber has been disposed of. Load it again to use it."),
-    );
+    this.#lifetime.abort(disposed("transcriber"));
     await Promise.allSettled(this.#running);
     const { handle } = this.#whisper.native;
     await runJob((addon, address) => addon.disposeWhisper(...address, handle));

@@ -1,7 +1,20 @@
 import { Worker } from "node:worker_threads";
+import { onAbort } from "../abort.js";
 import { InferenceError, messageOf } from "../errors.js";
 import { workerFile } from "../package-files.js";
 import type { Answer, Question } from "./worker-server.js";
+
+/** `file` is a path within dist/. Errors call it `owner`'s thread. */
+export function startThread(file: string, owner: string, workerData?: unknown): Worker {
+  const path = workerFile(file);
+  try {
+    // The host's flags are not meant for this thread, and a small young generation keeps garbage from piling up.
+    return new Worker(path, { workerData, execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 2 } });
+  } catch (cause) {
+    const message = `Cannot start the ${owner}'s thread (${messageOf(cause)}). Allow worker threads in this process.`;
+    throw new InferenceError("NATIVE_LOAD_FAILED", message, { cause });
+  }
+}
 
 /** A worker thread, which keeps the process alive only while a call is pending. */
 export class WorkerClient<Request> {
@@ -10,16 +23,9 @@ export class WorkerClient<Request> {
   #nextId = 0;
   #ended: InferenceError | undefined;
 
-  /** `file` is the path within dist/ of a module that calls `serve`. Errors call it `owner`'s thread. */
+  /** The module in `file` calls `serve`. */
   constructor(file: string, owner = "tokenizer") {
-    const path = workerFile(file);
-    try {
-      // The host's flags are not meant for this thread, and a small young generation keeps garbage from piling up.
-      this.#worker = new Worker(path, { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 2 } });
-    } catch (cause) {
-      const message = `Cannot start the ${owner}'s thread (${messageOf(cause)}). Allow worker threads in this process.`;
-      throw new InferenceError("NATIVE_LOAD_FAILED", message, { cause });
-    }
+    this.#worker = startThread(file, owner);
     this.#worker.on("message", (answer: Answer) => {
       const call = this.#pending.get(answer.id);
       if ("value" in answer) call?.resolve(answer.value);
@@ -41,7 +47,7 @@ export class WorkerClient<Request> {
       this.#pending.get(id)?.reject(signal?.reason);
       this.#worker.postMessage({ cancel: id } satisfies Question<Request>);
     };
-    signal?.addEventListener("abort", abort);
+    const unwatch = onAbort(signal, abort);
     this.#worker.ref();
     try {
       return await new Promise<T>((resolve, reject) => {
@@ -49,7 +55,7 @@ export class WorkerClient<Request> {
         this.#worker.postMessage({ id, request } satisfies Question<Request>, transfer);
       });
     } finally {
-      signal?.removeEventListener("abort", abort);
+      unwatch();
       this.#pending.delete(id);
       // A thread that is ending stays referenced, or the process could leave while `close` is awaited.
       if (this.#pending.size === 0 && !this.#ended) this.#worker.unref();

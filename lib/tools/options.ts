@@ -1,4 +1,5 @@
 import {
+  anything,
   boolean,
   type Check,
   type Checked,
@@ -51,7 +52,7 @@ function checkTool(name: string, value: unknown, path: string): CheckedTool {
   const fields = record(value, path);
   const rules = {
     description: (given: unknown) => string(given, `${path}.description`),
-    parameters: (given: unknown) => given,
+    parameters: anything,
     execute: (given: unknown) => callback<Required<Tool>["execute"]>()(given, `${path}.execute`).bind(value),
   };
   // `execute` may be inherited.
@@ -73,7 +74,7 @@ const tools: Check<CheckedTool[]> = (value, name) => {
 const toolChoice: Check<NonNullable<ToolOptions["toolChoice"]>> = (value, name) => {
   if (value === "auto" || value === "none" || value === "required") return value;
   if (!isRecord(value)) throw invalid(name, '"auto", "none", "required" or { name }', value);
-  return { name: string(checkOptions(value, { name: (given) => given }, name).name, `${name}.name`) };
+  return { name: string(checkOptions(value, { name: anything }, name).name, `${name}.name`) };
 };
 
 export const toolRules = { tools, toolChoice, parallelToolCalls: boolean, maxSteps: integer(0, 1000) };

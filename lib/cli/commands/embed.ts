@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { addAbortSignal } from "node:stream";
 import { InferenceError, loadEmbedder } from "../../index.js";
+import { POOLINGS } from "../../retrieval/pooling.js";
 import { defineCommand, pick, requireModel, UsageError } from "../command.js";
 import { choice, integer, loadFlags } from "../flags.js";
 import { withProgress } from "../progress-bar.js";
@@ -12,7 +13,7 @@ const embedFlags = {
 };
 
 const embedderFlags = {
-  pooling: choice(["mean", "cls", "last"], "For a model that does not say how it pools"),
+  pooling: choice(POOLINGS, "For a model that does not say how it pools"),
   ...loadFlags,
 };
 

@@ -1,13 +1,14 @@
 import { existsSync } from "node:fs";
-import { onAbort } from "../../abort.js";
 import { SECRET_VARIABLE, SPLITS } from "../../cluster/options.js";
 import type { HubOptions } from "../../index.js";
+import { POOLINGS } from "../../retrieval/pooling.js";
 import type { ModelKind, ModelSource } from "../../server/index.js";
 import { kindOf } from "../../server/kind.js";
 import { defineCommand, type Flag, flagName, pick, requireModel, UsageError, type Values } from "../command.js";
 import { choice, hubFlags, integer, loadFlags, size, text } from "../flags.js";
 import { modelFlags, modelOptions } from "../model-options.js";
 import { withProgress } from "../progress-bar.js";
+import { untilStopped } from "../stopping.js";
 import { print, printError } from "../terminal.js";
 
 const KEY_VARIABLE = "MLX_INFERENCE_API_KEY";
@@ -31,7 +32,7 @@ const flags = {
   maxUpload: size("The largest audio upload"),
   embedder: repeated("model", "Serve this as an embedding model, whatever its files say"),
   reranker: repeated("model", "Serve this as a reranker, whatever its files say"),
-  pooling: choice(["mean", "cls", "last"], "For embedding models that do not say how they pool"),
+  pooling: choice(POOLINGS, "For embedding models that do not say how they pool"),
   maxConcurrency: integer("Replies that a language model writes at once"),
   hosts: text("a,b", `Split the language model with the workers at these addresses; needs ${SECRET_VARIABLE}`),
   split: choice([...SPLITS], "How to split it; the default is tensor"),
@@ -110,10 +111,7 @@ export const serve = defineCommand({
         signal,
       }),
     );
-    const stopped = new Promise<void>((resolve) => {
-      onAbort(signal, resolve);
-      process.once("SIGTERM", () => resolve());
-    });
+    const stopped = untilStopped(signal);
     if (values.host && !isLoopback(values.host) && !apiKey) {
       printError(`Anyone who can reach ${values.host} can use these models. Set ${KEY_VARIABLE} to require a key.`);
     }

@@ -1,9 +1,9 @@
-import { onAbort } from "../../abort.js";
 import { checkSecret, DEFAULT_PORT, parseAddress, SECRET_VARIABLE } from "../../cluster/options.js";
 import { startWorker } from "../../cluster/worker.js";
 import { checkLoadOptions } from "../../model/load-options.js";
 import { defineCommand, pick, refuseExtra, UsageError } from "../command.js";
 import { loadFlags, text } from "../flags.js";
+import { untilStopped } from "../stopping.js";
 import { print, printError } from "../terminal.js";
 
 const { quantize: _, ...ownFlags } = loadFlags;
@@ -26,11 +26,7 @@ export const worker = defineCommand({
       options: checkLoadOptions(pick(values, ownFlags), "worker"),
       log: printError,
     });
-    const stopped = new Promise<void>((resolve) => {
-      if (signal.aborted) resolve();
-      onAbort(signal, resolve);
-      process.once("SIGTERM", () => resolve());
-    });
+    const stopped = untilStopped(signal);
     print(process.stdout, `Waiting for a job at ${running.address}\n`);
     await stopped;
     await running.close();
