@@ -79,6 +79,7 @@ test.each([
   [[folder, "--prompt-tokens", "1024"], "room for 1023"],
   [[folder, "--prefix-dir", "."], "--prefix-dir"],
   [[fixture("bert-mean"), "--max-tokens", "9"], "no use for --max-tokens"],
+  [[fixture("bert-mean"), "--expert-cache", "1GB"], "no use for --expert-cache"],
 ])("%j is a usage error", async (args, message) => {
   expect(await cli("bench", ...args)).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(message) });
 });

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { pathOf, resolveModel } from "../../hub/index.js";
 import { loadEmbedder, loadModel, type Resource, systemInfo } from "../../index.js";
+import { POOLINGS } from "../../retrieval/pooling.js";
 import { checkKernels, usualKernels, withKernels } from "../bench/kernels.js";
 import { type Plan, type Rate, timed } from "../bench/timing.js";
 import { benchEmbedder, benchModel, DEFAULT_REPLIES } from "../bench/workloads.js";
@@ -18,7 +19,7 @@ const flags = {
   runs: integer("Take the median of this many runs (default 3)"),
   kernels: text("names", "Time each of these values of MLX_INFERENCE_KERNELS (on a Mac's GPU, mlx,metal)"),
   json: toggle("Print the results as JSON, with every run"),
-  pooling: choice(["mean", "cls", "last"], "For an embedder that does not say how it pools"),
+  pooling: choice(POOLINGS, "For an embedder that does not say how it pools"),
   ...sizingFlags,
 };
 
@@ -26,7 +27,7 @@ type Settings = Values<typeof flags>;
 type Row = [label: string, value: string];
 
 const LIMITS = { promptTokens: 2 ** 24, maxTokens: 2 ** 24, batch: 256, runs: 1000 };
-const NOT_FOR_EMBEDDERS = ["maxTokens", "contextLength", "kvEncoding", "kvLayout", "draft"] as const;
+const NOT_FOR_EMBEDDERS = ["maxTokens", ...Object.keys(sizingFlags).filter((key) => !(key in loadFlags))];
 
 function checkCounts(values: Settings): void {
   for (const [key, limit] of Object.entries(LIMITS)) {
@@ -68,7 +69,7 @@ async function ofModel(folder: string, values: Settings, plan: Plan, signal: Abo
 }
 
 async function ofEmbedder(folder: string, values: Settings, plan: Plan, signal: AbortSignal) {
-  const idle = NOT_FOR_EMBEDDERS.find((key) => values[key] !== undefined);
+  const idle = NOT_FOR_EMBEDDERS.find((key) => key in values);
   if (idle) throw new UsageError(`This model is an embedder, which has no use for --${flagName(idle)}. Leave it out.`);
   const results = await loadAndMeasure(
     () => loadEmbedder(folder, { ...pick(values, loadFlags), pooling: values.pooling, signal }),
