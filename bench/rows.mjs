@@ -43,22 +43,25 @@ function speechRow(size, set, beams, target) {
   return { name, work: "transcribe", size, set, beams, vad: set === "ten minutes", target };
 }
 
+/** A row that the chart shows, in these words. */
+const headline = (measured, work, peer) => ({ ...measured, headline: { work, peer } });
+
 export const ROWS = [
-  row("1.7B", 4, PREFILL, 1.5),
-  row("1.7B", 4, DECODE, 1.1),
-  row("360M", 4, PREFILL, 1.5),
-  row("360M", 4, DECODE, 1.1),
-  row("360M", 8, PREFILL, 1.1),
-  row("360M", 8, DECODE, 1.1),
-  row("360M", 16, PREFILL, 0.9),
-  row("360M", 16, DECODE, 1),
-  row("360M", 4, DEEP_DECODE, 1.2),
-  row("1.7B", 4, LOAD, 2),
-  row("1.7B", 4, BATCH, 2),
+  headline(row("1.7B", 4, PREFILL, 2), "SmolLM2-1.7B 4-bit, a prompt of 512", "llama.cpp"),
+  headline(row("1.7B", 4, DECODE, 1.4), "A reply", "llama.cpp"),
+  headline(row("1.7B", 4, BATCH, 2.5), "Eight replies at once", "llama.cpp"),
+  headline(row("1.7B", 4, LOAD, 4), "Loading it, to the first token", "node-llama-cpp"),
+  row("360M", 4, PREFILL, 2),
+  row("360M", 4, DECODE, 1.5),
+  row("360M", 8, PREFILL, 1.5),
+  row("360M", 8, DECODE, 1.4),
+  row("360M", 16, PREFILL, 1),
+  row("360M", 16, DECODE, 1.2),
+  row("360M", 4, DEEP_DECODE, 2),
   ggufRow("1.7B", "Q4_K_M", PREFILL, 1),
   ggufRow("1.7B", "Q4_K_M", DECODE, 1),
-  graniteRow(PREFILL, 1.3),
-  graniteRow(DECODE, 1.1),
+  graniteRow(PREFILL, 1.8),
+  graniteRow(DECODE, 1.4),
   { ...row("qwen3.5", 4, DECODE), name: "Qwen3.5-0.8B's shape 4-bit, decode", bandwidthTarget: 0.6 },
   { ...STREAMING, name: "Granite 3.1 1B-A400M 4-bit, experts", quantize: 4, shares: [1, 0.5, 0.1], target: 0.95 },
   {
@@ -75,12 +78,14 @@ export const ROWS = [
   ),
   imageRow(8),
   imageRow(16),
-  ...["base", "small"].flatMap((size) => [
-    speechRow(size, "11 s", 1, 1.2),
-    speechRow(size, "11 s", 5),
-    speechRow(size, "ten minutes", 1),
-  ]),
-  { name: "all-MiniLM-L6-v2 8-bit, embedding the GPL-3", work: "embed", model: "all-MiniLM-L6-v2", target: 1.3 },
+  speechRow("base", "11 s", 1, 1.5),
+  headline(speechRow("small", "11 s", 1, 1.5), "Whisper small 8-bit, 11 s of speech", "faster-whisper"),
+  ...["base", "small"].flatMap((size) => [speechRow(size, "11 s", 5), speechRow(size, "ten minutes", 1)]),
+  headline(
+    { name: "all-MiniLM-L6-v2 8-bit, embedding the GPL-3", work: "embed", model: "all-MiniLM-L6-v2", target: 2 },
+    "all-MiniLM-L6-v2 8-bit, embedding",
+    "transformers.js",
+  ),
   ...["135M", "360M"].map((size) => row(size, 4, { work: "constrain", label: "schema" }, 0.05)),
   ...[
     ["editing", { prompts: "editing" }, 2],

@@ -1,6 +1,8 @@
+import { writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { cacheReport } from "./cache-report.mjs";
+import { chart } from "./chart.mjs";
 import { constraintReport } from "./constraint-report.mjs";
 import { draftReport } from "./draft-report.mjs";
 import { embeddingReport } from "./embedding-report.mjs";
@@ -30,6 +32,7 @@ and prints Markdown.
   --runs N       Samples of each contender, interleaved; the median is kept (default 3)
   --threads N    For both sides (default: all)
   --skip-peer    Measure only ours
+  --chart FILE   Measure only the headline rows, and also draw their ratios as SVG
   --setup-only   Build and convert what is missing, and stop
 
 The first run builds the peers and converts the models. It needs git, CMake, a C++ compiler and Python 3.11 or later.
@@ -102,18 +105,23 @@ function planSection(section, rows, threads, skipPeer) {
 function main(flags) {
   const runs = positiveInteger("runs", flags.runs);
   const threads = positiveInteger("threads", flags.threads);
-  const rows = select(ROWS, flags.only);
+  if (flags.chart && flags["skip-peer"]) throw new Error("--chart needs the peers, so leave out --skip-peer.");
+  const rows = select(flags.chart ? ROWS.filter((row) => row.headline) : ROWS, flags.only);
   const sections = SECTIONS.flatMap((section) => planSection(section, rows, threads, flags["skip-peer"]));
   if (flags["setup-only"]) return;
 
+  const method = `${cpus()[0].model}, ${threads} threads, median of ${runs}`;
+  const measured = [];
   for (const { plan, versions, report, needsBandwidth } of sections) {
     const bandwidth = () => (needsBandwidth ? readBandwidth(threads) : 0);
     const bandwidthBefore = bandwidth();
     const results = plan.map(({ row, contenders }) => measure(row, contenders, runs));
     const peers = flags["skip-peer"] || !versions ? "" : `, ${versions()}`;
-    console.log(`${cpus()[0].model}, ${threads} threads, median of ${runs}${peers}.`);
+    console.log(`${method}${peers}.`);
     console.log(`${report(results, Math.max(bandwidthBefore, bandwidth()))}\n`);
+    measured.push(...results);
   }
+  if (flags.chart) writeFileSync(flags.chart, chart(measured, method));
 }
 
 const { values } = parseArgs({
@@ -121,6 +129,7 @@ const { values } = parseArgs({
     only: { type: "string", default: "" },
     runs: { type: "string", default: "3" },
     threads: { type: "string", default: String(availableParallelism()) },
+    chart: { type: "string" },
     "skip-peer": { type: "boolean" },
     "setup-only": { type: "boolean" },
     help: { type: "boolean" },

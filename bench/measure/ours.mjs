@@ -39,6 +39,13 @@ const measure = {
     const { milliseconds, firstTokenMs } = await generate(promptTokens, decodeTokens + 1);
     return (1000 * decodeTokens) / (milliseconds - firstTokenMs);
   },
+  /** A first reply, so that it also pays for what is prepared once for a vocabulary. */
+  async sample() {
+    const schema = { type: "array", items: { type: "string" }, minItems: 1000 };
+    const options = { schema, maxTokens: decodeTokens, temperature: 1, topP: 0.95, logprobs: 5, seed: 1 };
+    const { tokens } = await model.generate("List some words.", options);
+    return (1000 * tokens.length) / (performance.now() - started);
+  },
   /** From the first token of any reply to the last of all, so what is left of the other prompts counts against us. */
   async batch() {
     await generate(1, 8);
