@@ -6,8 +6,6 @@
 namespace mi::binding {
 namespace {
 
-using Info = const Napi::CallbackInfo&;
-
 Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define(exports, "connect", [](Info info) { return wrap(info.Env(), Channel::open(info[0].As<Napi::Function>())); });
   define(exports, "cancel", [](Info info) { unwrap<Channel>(info[0])->cancel(number<uint32_t>(info[1])); });

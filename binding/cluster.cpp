@@ -6,21 +6,19 @@
 namespace mi::binding {
 
 void define_cluster(Napi::Object exports) {
-  using Call = const Napi::CallbackInfo&;
-
   define(exports, "joinCluster",
-         [](Call info) { engine::join_cluster(text(info[2]), reporter(info, to_undefined, to_undefined)); });
+         [](Info info) { engine::join_cluster(text(info[2]), reporter(info, to_undefined, to_undefined)); });
 
-  define(exports, "followSteps", [](Call info) {
+  define(exports, "followSteps", [](Info info) {
     engine::follow_steps(unwrap<engine::Runner>(info[2]), unwrap<cluster::Stage>(info[3]),
                          reporter(info, to_undefined, to_undefined));
   });
 
-  define(exports, "letFollowersRest", [](Call info) {
+  define(exports, "letFollowersRest", [](Info info) {
     engine::let_followers_rest(unwrap<cluster::Stage>(info[2]), reporter(info, to_undefined, to_undefined));
   });
 
-  define(exports, "traffic", [](Call info) {
+  define(exports, "traffic", [](Info info) {
     const ops::collective::Traffic traffic = ops::collective::traffic();
     auto object = Napi::Object::New(info.Env());
     object["halfSteps"] = double(unwrap<cluster::Stage>(info[0])->half_steps());

@@ -8,8 +8,6 @@
 namespace mi::binding {
 namespace {
 
-using Info = const Napi::CallbackInfo&;
-
 Napi::Value from_scores(Napi::Env env, const decode::Choice& choice) {
   return to_array(env, choice.scores, [&](const decode::Scored& scored) {
     auto entry = Napi::Object::New(env);

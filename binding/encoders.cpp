@@ -5,8 +5,6 @@
 namespace mi::binding {
 namespace {
 
-using Info = const Napi::CallbackInfo&;
-
 Napi::Value from_embedder(Napi::Env env, const engine::LoadedEmbedder& loaded) {
   auto object = Napi::Object::New(env);
   object["handle"] = wrap(env, loaded.embedder, loaded.weight_bytes);

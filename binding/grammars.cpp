@@ -5,16 +5,6 @@
 #include "grammar/banned_text.h"
 
 namespace mi::binding {
-namespace {
-
-using Info = const Napi::CallbackInfo&;
-
-template <class T>
-Napi::Value from_object(Napi::Env env, const std::shared_ptr<T>& object) {
-  return wrap(env, object);
-}
-
-}  // namespace
 
 void define_grammars(Napi::Object exports) {
   define(exports, "openVocabulary", [](Info info) {

@@ -40,7 +40,7 @@ inline Napi::Value from_load_progress(Napi::Env env, const engine::LoadProgress&
 // Defines the job that disposes of a T on the engine thread, and ends once what it had to write is on disk.
 template <class T>
 void define_disposal(Napi::Object exports, const char* name) {
-  define(exports, name, [](const Napi::CallbackInfo& info) {
+  define(exports, name, [](Info info) {
     engine::post([object = unwrap<T>(info[2]), listener = reporter(info, to_undefined, to_undefined)] {
       object->dispose();
       engine::post_io(engine::Urgency::background, [listener] { listener->done({}); });

@@ -9,8 +9,6 @@
 namespace mi::binding {
 namespace {
 
-using Info = const Napi::CallbackInfo&;
-
 Napi::Value from_system(Napi::Env env, const engine::SystemInfo& system) {
   auto object = Napi::Object::New(env);
   object["device"] = system.device;
@@ -76,7 +74,7 @@ Napi::Value from_experts(Napi::Env env, const weights::ExpertStats& stats) {
 }
 
 std::pair<int, int> to_pin(Napi::Value value) {
-  const std::vector<int> pair = list(value, [](Napi::Value index) { return number<int>(index); });
+  const std::vector<int> pair = list(value, number<int>);
   return {pair.at(0), pair.at(1)};
 }
 

@@ -5,10 +5,7 @@
 namespace mi::binding {
 namespace {
 
-using Info = const Napi::CallbackInfo&;
 using engine::Runner, engine::Session;
-
-Napi::Value from_session(Napi::Env env, const std::shared_ptr<Session>& session) { return wrap(env, session); }
 
 Napi::Value from_opened(Napi::Env env, const engine::OpenedSession& opened) {
   auto object = Napi::Object::New(env);
@@ -36,7 +33,7 @@ void define_sessions(Napi::Object exports) {
 
   define(exports, "forkSession", [](Info info) {
     engine::fork_session(unwrap<Runner>(info[2]), unwrap<Session>(info[3]), number<int>(info[4]),
-                         reporter(info, to_undefined, from_session));
+                         reporter(info, to_undefined, from_object<Session>));
   });
 
   define(exports, "saveSession", [](Info info) {

@@ -6,8 +6,6 @@
 namespace mi::binding {
 namespace {
 
-using Info = const Napi::CallbackInfo&;
-
 Napi::Value from_whisper(Napi::Env env, const engine::LoadedWhisper& whisper) {
   auto object = Napi::Object::New(env);
   object["handle"] = wrap(env, whisper.transcriber, whisper.weight_bytes);
@@ -22,8 +20,6 @@ Napi::Value from_whisper(Napi::Env env, const engine::LoadedWhisper& whisper) {
   });
   return object;
 }
-
-Napi::Value from_window(Napi::Env env, const std::shared_ptr<engine::Window>& window) { return wrap(env, window); }
 
 Napi::Value from_decoded(Napi::Env env, const engine::Decoded& decoded) {
   auto object = Napi::Object::New(env);
@@ -76,7 +72,8 @@ void define_speech(Napi::Object exports) {
 
   define(exports, "encodeWindow", [](Info info) {
     engine::post([transcriber = unwrap<Transcriber>(info[2]), samples = elements<float>(info[3]),
-                  positions = number<int>(info[4]), listener = reporter(info, to_undefined, from_window)]() mutable {
+                  positions = number<int>(info[4]),
+                  listener = reporter(info, to_undefined, from_object<engine::Window>)]() mutable {
       transcriber->encode(std::move(samples), positions, listener);
     });
   });

@@ -9,8 +9,6 @@
 namespace mi::binding {
 namespace {
 
-using Info = const Napi::CallbackInfo&;
-
 tensor::Tensor to_tensor(Napi::Value handle) { return *unwrap<tensor::Tensor>(handle); }
 
 Napi::Value from_values(Napi::Env env, const engine::HostValues& values) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Values between JavaScript and C++. lib/native.ts declares what each function takes, and its callers have checked it.
+// Values between JavaScript and C++. lib/addon declares what each function takes, and its callers have checked it.
 
 #include <napi.h>
 
@@ -11,6 +11,8 @@
 #include "engine/listener.h"
 
 namespace mi::binding {
+
+using Info = const Napi::CallbackInfo&;
 
 // JavaScript's hold on a native object, until it is released or collected. Work in progress has its own.
 struct Handle {
@@ -75,6 +77,11 @@ Napi::Value to_typed_array(Napi::Env env, const std::vector<T>& items) {
   return array;
 }
 
+template <class T>
+Napi::Value from_object(Napi::Env env, const std::shared_ptr<T>& object) {
+  return wrap(env, object);
+}
+
 inline Napi::Value to_undefined(Napi::Env env, const engine::Nothing&) { return env.Undefined(); }
 
 // Sends a job's reports to the call that the first two arguments name: a channel and an id.
@@ -84,7 +91,7 @@ class Reporter : public engine::Listener<Progress, Result> {
   template <class T>
   using Convert = Napi::Value (*)(Napi::Env, const T&);
 
-  Reporter(const Napi::CallbackInfo& info, Convert<Progress> progress, Convert<Result> result)
+  Reporter(Info info, Convert<Progress> progress, Convert<Result> result)
       : channel_(unwrap<Channel>(info[0])),
         id_(number<uint32_t>(info[1])),
         cancelled_(channel_->begin(id_)),
@@ -110,7 +117,7 @@ class Reporter : public engine::Listener<Progress, Result> {
 };
 
 template <class Progress, class Result>
-std::shared_ptr<engine::Listener<Progress, Result>> reporter(const Napi::CallbackInfo& info,
+std::shared_ptr<engine::Listener<Progress, Result>> reporter(Info info,
                                                              Napi::Value (*progress)(Napi::Env, const Progress&),
                                                              Napi::Value (*result)(Napi::Env, const Result&)) {
   return std::make_shared<Reporter<Progress, Result>>(info, progress, result);
@@ -119,7 +126,7 @@ std::shared_ptr<engine::Listener<Progress, Result>> reporter(const Napi::Callbac
 // Adds a function that throws {code, message} for any C++ exception.
 template <class Body>
 void define(Napi::Object exports, const char* name, Body body) {
-  exports[name] = Napi::Function::New(exports.Env(), [body](const Napi::CallbackInfo& info) -> Napi::Value {
+  exports[name] = Napi::Function::New(exports.Env(), [body](Info info) -> Napi::Value {
     try {
       if constexpr (std::is_void_v<decltype(body(info))>) {
         body(info);

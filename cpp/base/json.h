@@ -22,7 +22,6 @@ class Json {
   bool is_null() const { return std::holds_alternative<std::monostate>(value_); }
   bool is_object() const { return std::holds_alternative<Object>(value_); }
   bool is_string() const { return std::holds_alternative<std::string>(value_); }
-  bool is_boolean() const { return std::holds_alternative<bool>(value_); }
 
   // Null, under its own name, if the key is absent.
   Json operator[](std::string_view key) const;

@@ -32,9 +32,7 @@ Digest sample_tensors(const weights::StoredTensors& tensors) {
   Digest digest;
   for (const auto& [name, tensor] : tensors) {
     digest = digest.then(join(name, ' ', tensor.dtype_name, ' ', weights::describe(tensor.shape)));
-    const size_t bytes = std::min(kSampleBytes, tensor.bytes), last = tensor.bytes - bytes;
-    for (const size_t at : {size_t(0), last / 2, last})
-      digest = digest.then(tensor.file->read_text(tensor.offset + at, bytes));
+    digest = tensor.sampled(digest, kSampleBytes);
   }
   return digest;
 }

@@ -28,9 +28,7 @@ class ClusterModel : public models::LanguageModel {
   mx::array forward(mx::array x, const models::Batch& batch) const override {
     return stage_->lead(std::move(x), batch, *journal_);
   }
-  mx::array logits(const mx::array& hidden) const override {
-    return decoder_.logits_of(ops::norm_project(backend(), hidden, decoder_.norm, {{decoder_.head}})[0]);
-  }
+  mx::array logits(const mx::array& hidden) const override { return decoder_.logits(hidden); }
 
  private:
   std::shared_ptr<Stage> stage_;
@@ -41,9 +39,8 @@ class ClusterModel : public models::LanguageModel {
 }  // namespace
 
 Stage::Stage(const Spec& spec, models::Decoder decoder, Range layers)
-    : spec_(spec), decoder_(std::move(decoder)), layers_(layers) {
+    : spec_(spec), decoder_(std::move(decoder)), layers_(layers), last_writer_(decoder_.last_writer()) {
   for (int i = 0; i < decoder_.layer_count; ++i) {
-    if (decoder_.stack[i].mixer.writes) last_writer_ = i;
     if (!layers_.has(i)) decoder_.stack[i] = {};
   }
 }

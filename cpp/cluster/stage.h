@@ -34,7 +34,7 @@ class Stage {
   Spec spec_;
   models::Decoder decoder_;
   Range layers_;
-  int last_writer_ = 0;
+  int last_writer_;
   std::optional<Mirror> mirror_;
   bool broken_ = false;
   std::atomic<size_t> half_steps_ = 0;

@@ -10,12 +10,10 @@ namespace mi::engine {
 template <class Result, class Work>
 void run_grammar_job(std::shared_ptr<Listener<Nothing, Result>> listener, Work work) {
   post_grammar([listener = std::move(listener), work = std::move(work)] {
-    try {
+    settle(*listener, [&] {
       if (listener->cancelled()) throw cancellation();
-      listener->done(work());
-    } catch (...) {
-      listener->failed(Error::current());
-    }
+      return work();
+    });
   });
 }
 

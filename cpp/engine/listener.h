@@ -21,6 +21,16 @@ class Listener {
 
 struct Nothing {};
 
+// Ends a job with what `work` returns or throws.
+template <class Result, class Work>
+void settle(Listener<Nothing, Result>& listener, Work work) {
+  try {
+    listener.done(work());
+  } catch (...) {
+    listener.failed(Error::current());
+  }
+}
+
 inline Error cancellation() { return {Code::disposed, "The call was cancelled."}; }
 inline Error disposal() { return {Code::disposed, "The model has been disposed of. Load it again to use it."}; }
 

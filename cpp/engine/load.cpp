@@ -237,11 +237,7 @@ void load_model(LoadSpec spec, std::shared_ptr<LoadListener> listener) {
 
 void estimate_model(LoadSpec spec, std::shared_ptr<Listener<Nothing, Estimate>> listener) {
   post([spec = std::move(spec), listener = std::move(listener)] {
-    try {
-      listener->done(describe_weights<ModelPlan>(spec)->estimate());
-    } catch (...) {
-      listener->failed(Error::current());
-    }
+    settle(*listener, [&] { return describe_weights<ModelPlan>(spec)->estimate(); });
   });
 }
 

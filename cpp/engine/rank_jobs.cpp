@@ -8,12 +8,10 @@ namespace {
 
 void post_rank_job(RankListener listener, std::function<void()> job) {
   post([listener = std::move(listener), job = std::move(job)] {
-    try {
+    settle(*listener, [&] {
       job();
-      listener->done({});
-    } catch (...) {
-      listener->failed(Error::current());
-    }
+      return Nothing{};
+    });
   });
 }
 

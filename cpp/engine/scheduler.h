@@ -1,6 +1,6 @@
 #pragma once
 
-// What runs in the next step. It is all integers and no tensors, so it is tested without a model.
+// What runs in the next step. It is all numbers and no tensors, so it is tested without a model.
 
 #include <cstdint>
 #include <functional>

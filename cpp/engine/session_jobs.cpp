@@ -144,12 +144,10 @@ class Loading : public Relay<Loading, OpenedSession> {
 void fork_session(std::shared_ptr<Runner> runner, std::shared_ptr<Session> session, int keep,
                   std::shared_ptr<Listener<Nothing, std::shared_ptr<Session>>> listener) {
   post([=] {
-    try {
+    settle(*listener, [&] {
       if (runner->disposed()) throw disposal();
-      listener->done(fork_of(*runner, *session, keep));
-    } catch (...) {
-      listener->failed(Error::current());
-    }
+      return fork_of(*runner, *session, keep);
+    });
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Each takes the session's first `keep` tokens, and is callable from any thread.
+// All are callable from any thread. A fork and a file get the session's first `keep` tokens.
 
 #include "engine/runner.h"
 #include "engine/session.h"

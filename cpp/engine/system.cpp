@@ -7,13 +7,11 @@ namespace mi::engine {
 
 void describe_system(std::shared_ptr<Listener<Nothing, SystemInfo>> listener) {
   post([listener = std::move(listener)] {
-    try {
+    settle(*listener, [] {
       const auto backend = ops::Backend::choose(ops::DeviceChoice::automatic, 0);
-      listener->done(
-          {backend.device_name(), backend.kernels_name(), backend.host.threads, backend.memory_bytes(), mx::version()});
-    } catch (...) {
-      listener->failed(Error::current());
-    }
+      return SystemInfo{backend.device_name(), backend.kernels_name(), backend.host.threads, backend.memory_bytes(),
+                        mx::version()};
+    });
   });
 }
 

@@ -66,7 +66,6 @@ class WindowRequest : public Request {
 
   const std::vector<uint32_t>& prompt() const { return prompt_.tokens; }
   int prompt_length() const { return int(prompt_.tokens.size()); }
-  int first_wanted() const { return first_wanted_; }
   bool prompt_queued() const { return queued_ == prompt_length(); }
   const ops::Memory& memory() const { return *prompt_.window->memory; }
   const ops::Backend& backend() const { return *backend_; }

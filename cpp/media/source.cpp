@@ -66,12 +66,7 @@ Source::Built Source::build() const {
 
 Digest Source::fingerprint() const {
   Digest digest;
-  for (const auto& [name, tensor] : tensors_) {
-    const size_t bytes = std::min(kSampleBytes, tensor.bytes), rest = tensor.bytes - bytes;
-    digest = digest.then(name);
-    for (const size_t at : {size_t(0), rest / 2, rest})
-      digest = digest.then(tensor.file->read_text(tensor.offset + at, bytes));
-  }
+  for (const auto& [name, tensor] : tensors_) digest = tensor.sampled(digest.then(name), kSampleBytes);
   return digest;
 }
 

@@ -15,11 +15,7 @@ mx::array add_features(const mx::array& x, std::span<const Insert> inserts, size
 
 class DecoderModel : public LanguageModel {
  public:
-  explicit DecoderModel(Decoder decoder) : decoder_(std::move(decoder)) {
-    for (size_t i = 0; i < decoder_.stack.size(); ++i) {
-      if (decoder_.stack[i].mixer.writes) last_writer_ = i;
-    }
-  }
+  explicit DecoderModel(Decoder decoder) : decoder_(std::move(decoder)), last_writer_(decoder_.last_writer()) {}
 
   const ops::Backend& backend() const override { return decoder_.backend; }
   ModelShape shape() const override { return decoder_.shape; }
@@ -52,13 +48,11 @@ class DecoderModel : public LanguageModel {
     return int(batch.wanted.size()) < x.shape(0) ? ops::take_rows(backend(), x, batch.wanted) : x;
   }
 
-  mx::array logits(const mx::array& hidden) const override {
-    return decoder_.logits_of(ops::norm_project(backend(), hidden, decoder_.norm, {{decoder_.head}})[0]);
-  }
+  mx::array logits(const mx::array& hidden) const override { return decoder_.logits(hidden); }
 
  private:
   Decoder decoder_;
-  size_t last_writer_ = 0;
+  size_t last_writer_;
 };
 
 ops::Norm load_last_norm(weights::Loader& loader, const Decoder::Style& style, int hidden) {
@@ -133,9 +127,19 @@ mx::array Decoder::embed(const mx::array& tokens) const {
   return ops::times(ops::embed(backend, embeddings, tokens), style.embedding_gain);
 }
 
+mx::array Decoder::logits(const mx::array& rows) const {
+  return logits_of(ops::norm_project(backend, rows, norm, {{head}})[0]);
+}
+
 mx::array Decoder::logits_of(const mx::array& product) const {
   const mx::array logits = ops::times(mx::astype(product, mx::float32), style.logit_gain);
   return style.logit_cap ? ops::activate(backend, {ops::Curve::soft_cap, style.logit_cap}, logits) : logits;
+}
+
+int Decoder::last_writer() const {
+  int last = layer_count - 1;
+  while (last > 0 && !stack[last].mixer.writes) --last;
+  return last;
 }
 
 std::vector<bool> layers_of_type(const Json& config, const std::string& special,

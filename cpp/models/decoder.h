@@ -35,8 +35,11 @@ class Decoder {
   std::unique_ptr<LanguageModel> finish();
 
   mx::array embed(const mx::array& tokens) const;
-  // From what the head makes.
+  // From the last layer's output, and from what the head makes.
+  mx::array logits(const mx::array& rows) const;
   mx::array logits_of(const mx::array& product) const;
+  // The last layer that keeps anything of the tokens for later ones.
+  int last_writer() const;
 
   // Only until the model is built.
   weights::Loader& loader;

@@ -8,12 +8,9 @@
 namespace mi::models {
 namespace {
 
-// Whether it is SiLU, and not GELU.
-ops::Activation silu_or_gelu(bool silu) { return {silu ? ops::Curve::silu : ops::Curve::gelu}; }
-
-bool is_silu(const Json& config, const char* key) {
+ops::Activation silu_or_gelu(const Json& config, const char* key) {
   const std::string name = config[key].string_or("gelu");
-  if (name == "gelu" || name == "silu") return name == "silu";
+  if (name == "gelu" || name == "silu") return {name == "silu" ? ops::Curve::silu : ops::Curve::gelu};
   throw Error(Code::unsupported, "config.json has the ", key, " \"", name, "\". Only gelu and silu are supported.");
 }
 
@@ -38,7 +35,7 @@ class ModernBert : public Encoder {
         sizes_(config),
         max_tokens_(config["max_position_embeddings"].size_or(8192, layers::kMaxWidth)),
         reach_(std::max(1, config["local_attention"].size_or(128, layers::kMaxWidth) / 2)),
-        silu_(is_silu(config, "hidden_activation")),
+        activation_(silu_or_gelu(config, "hidden_activation")),
         pooling_(task.pooling.value_or(config["classifier_pooling"].string_or("cls") == "mean" ? Pooling::mean
                                                                                                : Pooling::first)),
         global_rope_(rope_of(config, "full_attention", "global_rope_theta", 160000, sizes_.head_dim())),
@@ -63,7 +60,7 @@ class ModernBert : public Encoder {
     if (!task.pooling) {
       head_ = {
           loader.linear("head.dense", hidden, hidden, config["classifier_bias"].boolean_or(false), {.exact = true}),
-          is_silu(config, "classifier_activation"), norm(config, "head.norm", loader),
+          silu_or_gelu(config, "classifier_activation"), norm(config, "head.norm", loader),
           loader.linear("classifier", count_labels(config), hidden, true, {.exact = true})};
     }
     for (const char* unused : {"head", "classifier", "decoder"}) loader.ignore(unused);
@@ -92,7 +89,7 @@ class ModernBert : public Encoder {
                                    block.local ? &local_rope_ : &global_rope_};
     const mx::array heads = needed_rows(index, batch.texts.attend(qkv[0], qkv[1], qkv[2], pattern), batch);
     const mx::array x = ops::project_add(backend_, heads, block.attention_out, needed_rows(index, input, batch));
-    const mx::array inner = ops::project_through(backend_, x, &block.mlp_norm, block.up, silu_or_gelu(silu_));
+    const mx::array inner = ops::project_through(backend_, x, &block.mlp_norm, block.up, activation_);
     return ops::project_add(backend_, inner, block.down, x);
   }
 
@@ -100,7 +97,7 @@ class ModernBert : public Encoder {
 
   mx::array head(const mx::array& pooled) const override {
     if (!head_) return pooled;
-    const mx::array x = ops::project_through(backend_, pooled, nullptr, {head_->dense}, silu_or_gelu(head_->silu));
+    const mx::array x = ops::project_through(backend_, pooled, nullptr, {head_->dense}, head_->activation);
     return ops::norm_project(backend_, x, head_->norm, {head_->classifier})[0];
   }
 
@@ -117,7 +114,7 @@ class ModernBert : public Encoder {
   };
   struct Head {
     ops::Linear dense;
-    bool silu;
+    ops::Activation activation;
     ops::Norm norm;
     ops::Linear classifier;
   };
@@ -130,7 +127,7 @@ class ModernBert : public Encoder {
   ops::Backend backend_;
   EncoderSizes sizes_;
   int max_tokens_, reach_;
-  bool silu_;
+  ops::Activation activation_;
   Pooling pooling_;
   ops::Rope global_rope_, local_rope_;
   ops::Norm first_norm_, last_norm_;

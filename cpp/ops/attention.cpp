@@ -12,9 +12,7 @@ std::optional<mx::array> attend_with_shaders(const Backend& backend, const Place
                                              std::vector<mx::array> heads, const Pattern& pattern) {
   const auto is_moved = [](const Segment& segment) { return segment.shift || !segment.points.empty(); };
   if (std::ranges::none_of(placement.segments, is_moved)) return gpu_attend(backend, placement, layer, heads, pattern);
-  const auto& norms = pattern.norms;
-  const std::array gains{norms ? &norms->queries : nullptr, norms ? &norms->keys : nullptr,
-                         norms && norms->values ? &*norms->values : nullptr};
+  const std::array gains{query_norm(pattern.norms), key_norm(pattern.norms), value_norm(pattern.norms)};
   for (size_t i = 0; i < heads.size(); ++i)
     heads[i] = merge_heads(prepare_heads(placement, heads[i], gains[i], i < 2 ? pattern.rope : nullptr));
   return gpu_attend(backend, placement, layer, heads, {pattern.scale, nullptr, {}, pattern.cap, pattern.sinks});
@@ -98,9 +96,8 @@ std::vector<mx::array> BatchAttention::store(int layer, const mx::array& k, cons
     return stored;
   }
   Inputs inputs{{k, v}};
-  const auto& norms = pattern.norms;
-  const auto keys = inputs.add(norms ? &norms->keys : nullptr);
-  const auto values = inputs.add(norms && norms->values ? &*norms->values : nullptr);
+  const auto keys = inputs.add(key_norm(pattern.norms));
+  const auto values = inputs.add(value_norm(pattern.norms));
   return run_on_cpu(
       "Store", std::move(inputs.arrays), {{1}}, mx::float32,
       [=, pages = describe(layer, pattern.rope), context = backend_.host, plan = plan_](const Buffers& buffers) {
@@ -135,11 +132,10 @@ mx::array BatchAttention::operator()(int layer, const mx::array& queries, const 
   }
 
   Inputs inputs{{q}};
-  const auto& norms = pattern.norms;
   const auto keys = inputs.add(kv.empty() ? std::nullopt : std::optional(kv[0]));
   const auto values = inputs.add(kv.empty() ? std::nullopt : std::optional(kv[1])), sinks = inputs.add(pattern.sinks);
-  const std::array gains{inputs.add(norms ? &norms->queries : nullptr), inputs.add(norms ? &norms->keys : nullptr),
-                         inputs.add(norms && norms->values ? &*norms->values : nullptr)};
+  const std::array gains{inputs.add(query_norm(pattern.norms)), inputs.add(key_norm(pattern.norms)),
+                         inputs.add(value_norm(pattern.norms))};
   std::vector<Inputs::Slot> masks;
   for (size_t i = 0; i < segments_.size(); ++i) masks.push_back(inputs.add(mask_of(i)));
   cpu::Attention attention = describe(layer, pattern.rope);

@@ -19,6 +19,13 @@ struct HeadNorms {
   std::optional<Norm> values = std::nullopt;
 };
 
+// Each is null if there is none.
+inline const Norm* query_norm(const std::optional<HeadNorms>& norms) { return norms ? &norms->queries : nullptr; }
+inline const Norm* key_norm(const std::optional<HeadNorms>& norms) { return norms ? &norms->keys : nullptr; }
+inline const Norm* value_norm(const std::optional<HeadNorms>& norms) {
+  return norms && norms->values ? &*norms->values : nullptr;
+}
+
 // How one layer attends.
 struct Pattern {
   float scale;

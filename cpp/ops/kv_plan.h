@@ -38,7 +38,6 @@ struct KvPlan {
   size_t state_bytes() const;
   // The most that a page takes once it is saved.
   size_t saved_bytes() const { return page_bytes() + state_bytes() + groups.size(); }
-  const KvShape& shape_of(int layer) const { return groups[slots[layer].group]; }
   // Room is taken in multiples of this many positions.
   int step() const;
   // The most that a sequence of this length holds.

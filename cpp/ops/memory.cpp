@@ -43,16 +43,14 @@ std::vector<uint8_t*> Memory::pages() const {
 std::vector<mx::array> Memory::write(int layer, const mx::array& k, const mx::array& v, int first,
                                      const Shaping& shaping) {
   const auto& [norms, rotations] = shaping;
-  const Norm *key_norm = norms ? &norms->keys : nullptr,
-             *value_norm = norms && norms->values ? &*norms->values : nullptr;
   if (backend_.plain) {
-    std::vector parts{shaped(k, shape_.dim, key_norm, rotations), split_heads(v, shape_.dim, value_norm)};
+    std::vector parts{shaped(k, shape_.dim, key_norm(norms), rotations), split_heads(v, shape_.dim, value_norm(norms))};
     for (size_t i = 0; i < parts.size(); ++i)
       parts[i] = mx::contiguous(first ? mx::concatenate({written_[layer][i], parts[i]}, 2) : parts[i]);
     return written_[layer] = parts;
   }
   Inputs inputs{{k, v}};
-  const auto keys = inputs.add(key_norm), values = inputs.add(value_norm);
+  const auto keys = inputs.add(key_norm(norms)), values = inputs.add(value_norm(norms));
   const auto angles = inputs.add(rotations);
   return written_[layer] = run_on_cpu(
              "WriteMemory", std::move(inputs.arrays), {{1}}, mx::float32,
@@ -88,7 +86,7 @@ mx::array Memory::attend(std::span<const Reader> readers, int layer, const mx::a
                          const Shaping& shaping) {
   const Backend& backend = readers.front().memory->backend_;
   const KvShape shape = readers.front().memory->shape_;
-  const Norm* norm = shaping.norms ? &shaping.norms->queries : nullptr;
+  const Norm* norm = query_norm(shaping.norms);
   int first = 0;
   if (backend.plain) {
     const mx::array queries = shaped(q, shape.dim, norm, shaping.rotations);

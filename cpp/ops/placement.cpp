@@ -80,7 +80,7 @@ const Places& Placement::seen(int segment) const {
 }
 
 Placement::Bunch Placement::make_bunch(int first) const {
-  Bunch bunch{first, 0, {}, {}};
+  Bunch bunch{0, {}, {}};
   std::vector<int> lengths;
   int longest = 0;
   for (int i = first, total = 0; i < int(segments.size()) && segments[i].count == 1 && !segments[i].mask; ++i) {

@@ -48,7 +48,7 @@ class Placement {
  public:
   // Segments of one token each, whose positions are padded to one length so that they can attend together.
   struct Bunch {
-    int first, count;
+    int count;
     Places seen;
     // Bool [count, 1, 1, length].
     std::optional<mx::array> mask;

@@ -100,9 +100,8 @@ void store_plainly(const Placement& placement, int layer, const mx::array& keys,
 
 void store_heads(const Placement& placement, int layer, const mx::array& k, const mx::array& v,
                  const Pattern& pattern) {
-  const auto& norms = pattern.norms;
-  store_plainly(placement, layer, prepare_heads(placement, k, norms ? &norms->keys : nullptr, pattern.rope),
-                prepare_heads(placement, v, norms && norms->values ? &*norms->values : nullptr, nullptr));
+  store_plainly(placement, layer, prepare_heads(placement, k, key_norm(pattern.norms), pattern.rope),
+                prepare_heads(placement, v, value_norm(pattern.norms), nullptr));
 }
 
 std::pair<mx::array, mx::array> read_plainly(const Placement& placement, int layer, const Places& places) {
@@ -114,9 +113,8 @@ std::pair<mx::array, mx::array> read_plainly(const Placement& placement, int lay
 
 mx::array attend_plainly(const Backend& backend, const Placement& placement, int layer,
                          const std::vector<mx::array>& heads, const Pattern& pattern, const Selection* selection) {
-  const auto& norms = pattern.norms;
   if (heads.size() > 1) store_heads(placement, layer, heads[1], heads[2], pattern);
-  const mx::array queries = prepare_heads(placement, heads[0], norms ? &norms->queries : nullptr, pattern.rope);
+  const mx::array queries = prepare_heads(placement, heads[0], query_norm(pattern.norms), pattern.rope);
   std::vector<mx::array> parts;
   for (int i = 0, token = 0; i < int(placement.segments.size()); token += parts.back().shape(2)) {
     const Segment& segment = placement.segments[i];

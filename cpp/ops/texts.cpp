@@ -43,9 +43,8 @@ mx::array PackedTexts::attend_plainly(const mx::array& q, const mx::array& k, co
     // Scores depend only on how far apart two tokens are, so the positions can run on from one text to the next.
     return pattern.rope ? pattern.rope->rotate(heads, 0) : heads;
   };
-  const auto& norms = pattern.norms;
-  const mx::array queries = rotated(q, norms ? &norms->queries : nullptr);
-  const mx::array keys = rotated(k, norms ? &norms->keys : nullptr), values = split_heads(v, dim);
+  const mx::array queries = rotated(q, query_norm(pattern.norms));
+  const mx::array keys = rotated(k, key_norm(pattern.norms)), values = split_heads(v, dim);
 
   std::vector<int> firsts, ends;
   for (size_t text = 0; text + 1 < starts().size(); ++text) {

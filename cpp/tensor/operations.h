@@ -11,7 +11,7 @@ namespace mi::tensor {
 std::string name_of(mx::Dtype dtype);
 mx::Dtype dtype_named(const std::string& name);
 
-// One of Tensor's operations, with everything but its tensors. lib/tensor.ts has checked the types of the settings.
+// One of Tensor's operations, with everything but its tensors. lib/tensor has checked the types of the settings.
 struct Operation {
   std::string name;
   // Each is a list; an absent setting is an empty one, and a flag is 0 or 1.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "weights/checkpoint.h"
 
 namespace mi::weights {
 namespace {
@@ -82,7 +83,7 @@ AdapterLoad::AdapterLoad(const ops::Backend& backend, const Targets& targets, co
 AdapterLoad::AdapterLoad(const ops::Backend& backend, const Targets& targets, const Folder& folder,
                          const StoredTensors& tensors)
     : loader(backend, {}, tensors, {}) {
-  const Json config = Json::parse(folder.read_text(kConfig), folder.path() + '/' + kConfig);
+  const Json config = read_json(folder, kConfig);
   refuse_variants(config, folder);
   loader.ignore_towers();
   const auto misfit = [&](const auto&... fault) {

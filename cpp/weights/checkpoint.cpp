@@ -12,10 +12,6 @@ namespace {
 constexpr const char* kGgufTable = "gguf.json";
 constexpr const char* kSidecars[] = {"optiq_vision.safetensors", "optiq/optiq_vision.safetensors"};
 
-Json read_json(const Folder& folder, const std::string& name) {
-  return Json::parse(folder.read_text(name), folder.path() + '/' + name);
-}
-
 // The same rule as lib/hub/selection.ts, which decides what to download.
 std::set<std::string> shard_names(const Folder& folder) {
   std::set<std::string> names;
@@ -42,6 +38,10 @@ std::set<std::string> shard_names(const Folder& folder) {
 }
 
 }  // namespace
+
+Json read_json(const Folder& folder, const std::string& name) {
+  return Json::parse(folder.read_text(name), folder.path() + '/' + name);
+}
 
 Json read_config(const Folder& folder) {
   if (!folder.has("config.json")) {

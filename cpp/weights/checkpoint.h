@@ -6,6 +6,7 @@
 
 namespace mi::weights {
 
+Json read_json(const Folder& folder, const std::string& name);
 Json read_config(const Folder& folder);
 
 // Its kv_config.json, or null.

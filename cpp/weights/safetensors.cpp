@@ -74,6 +74,12 @@ mx::array StoredTensor::read() const {
   return array;
 }
 
+Digest StoredTensor::sampled(Digest digest, size_t most) const {
+  const size_t each = std::min(most, bytes), last = bytes - each;
+  for (const size_t at : {size_t(0), last / 2, last}) digest = digest.then(file->read_text(offset + at, each));
+  return digest;
+}
+
 StoredTensors open_safetensors(const std::shared_ptr<const File>& file) {
   const std::string text = read_header(*file);
   const Json header = Json::parse(text, "the header of " + file->path());

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/digest.h"
 #include "base/folder.h"
 #include "base/json.h"
 #include "base/mlx.h"
@@ -27,6 +28,8 @@ struct StoredTensor {
 
   // Needs a `dtype`.
   mx::array read() const;
+  // `digest`, followed by up to `most` bytes from each of its start, its middle and its end.
+  Digest sampled(Digest digest, size_t most) const;
 };
 
 using StoredTensors = std::map<std::string, StoredTensor>;
