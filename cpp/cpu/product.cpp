@@ -12,6 +12,8 @@ namespace {
 
 // Rows that pass by a panel before the next panel is taken: few enough that they stay in the second-level cache.
 constexpr int kMaxSlab = 22 * kRowBlock;
+// The same, for rows that pass through two products.
+constexpr int kFedRows = 6 * kRowBlock;
 
 // The input in the form that some of the matrices take.
 struct Encoding {
@@ -206,6 +208,24 @@ void run_products(const Context& context, std::span<const Product> products) {
   for (ProductRun& run : runs) run.encode_into(encoded.reserve<uint8_t>(bytes));
   share_out(context.threads, runs, &ProductRun::blocks, &ProductRun::encode_block);
   share_out(context.threads, runs, &ProductRun::tiles, &ProductRun::compute);
+}
+
+void run_feed_forward(const Context& context, const FeedForward& layer) {
+  const int total = layer.up.rows, inner = layer.down.matrix.inputs, blocks = ceil_div(total, kRowBlock);
+  const int jobs = std::min(blocks, round_up(ceil_div(total, kFedRows), context.threads));
+  parallel_for(context.threads, jobs, [&](int job) {
+    const size_t first = job * blocks / jobs * kRowBlock;
+    const int rows = std::min(total, (job + 1) * blocks / jobs * kRowBlock) - int(first);
+    thread_local Block between;
+    std::vector<Projection> ups(layer.up.projections.begin(), layer.up.projections.end());
+    ups[0].out = between.reserve<float>(size_t(rows) * inner);
+    const Context alone{context.kernels, 1};
+    run_product(alone,
+                {layer.up.x + first * layer.up.stride, rows, layer.up.stride, ups, layer.up.norm, layer.up.activation});
+    Projection down = layer.down;
+    down.out += first * down.matrix.outputs;
+    run_product(alone, {ups[0].out, rows, inner, {&down, 1}, {}, {}, layer.residual + first * down.matrix.outputs});
+  });
 }
 
 }  // namespace mi::cpu

@@ -49,4 +49,14 @@ void run_products(const Context& context, std::span<const Product> products);
 
 inline void run_product(const Context& context, const Product& product) { run_products(context, {&product, 1}); }
 
+// residual + down(activation(up(norm(x)))). The outputs of `up` are unused, and `down` is [rows][outputs].
+struct FeedForward {
+  Product up;
+  Projection down;
+  const float* residual;
+};
+
+// Each thread takes a few rows through both products, so that what lies between them never leaves its cache.
+void run_feed_forward(const Context& context, const FeedForward& layer);
+
 }  // namespace mi::cpu

@@ -100,8 +100,8 @@ class Bert : public Encoder {
     const mx::array heads = needed_rows(index, batch.texts.attend(qkv[0], qkv[1], qkv[2], pattern_), batch);
     const mx::array attended = ops::project_add(backend_, heads, block.attention_out, needed_rows(index, input, batch));
     const mx::array x = ops::normalise(backend_, attended, block.attention_norm);
-    const mx::array inner = ops::project_through(backend_, x, nullptr, {block.up}, {ops::Curve::gelu});
-    return ops::normalise(backend_, ops::project_add(backend_, inner, block.down, x), block.output_norm);
+    const mx::array fed = ops::feed_forward(backend_, x, nullptr, {block.up}, {ops::Curve::gelu}, block.down);
+    return ops::normalise(backend_, fed, block.output_norm);
   }
 
   mx::array head(const mx::array& pooled) const override {

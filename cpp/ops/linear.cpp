@@ -10,6 +10,15 @@ namespace {
 
 using Outputs = std::vector<mx::array>;
 
+// For each thread. With fewer, it is better that each reads only some of the weights.
+constexpr int kLeastFedRows = 36;
+
+// Other weights are unpacked again for each group of rows, so they want large groups.
+bool is_bytes(const Linear& layer) {
+  const cpu::Format format = layer.weight->packed().format;
+  return format.bits == 8 && format.coding == cpu::Coding::affine && !layer.addend;
+}
+
 // How many of the first layers one launch can take.
 size_t count_alike(std::span<const Linear> layers) {
   size_t count = 1;
@@ -158,6 +167,29 @@ mx::array project_through(const Backend& backend, const mx::array& x, const Norm
 
 mx::array project_add(const Backend& backend, const mx::array& x, const Linear& layer, const mx::array& residual) {
   return product(backend, x, nullptr, {layer}, {}, residual)[0];
+}
+
+mx::array feed_forward(const Backend& backend, const mx::array& x, const Norm* norm, const std::vector<Linear>& up,
+                       Activation activation, const Linear& down) {
+  if (backend.plain || x.shape(0) < kLeastFedRows * backend.host.threads || !is_bytes(down) ||
+      !std::ranges::all_of(up, is_bytes))
+    return project_add(backend, project_through(backend, x, norm, up, activation), down, x);
+  Inputs inputs{{x}};
+  const auto normed = inputs.add(norm);
+  std::vector<std::pair<std::shared_ptr<const Matrix>, Inputs::Slot>> weights;
+  for (const Linear& layer : up) weights.push_back({layer.weight, inputs.add(layer.bias)});
+  weights.push_back({down.weight, inputs.add(down.bias)});
+  return run_on_cpu("FeedForward", std::move(inputs.arrays), {x.shape()}, mx::float32,
+                    [context = backend.host, weights = std::move(weights), rows = x.shape(0), width = x.shape(1),
+                     normed, activation](const Buffers& buffers) {
+                      std::vector<cpu::Projection> parts;
+                      for (const auto& [weight, bias] : weights)
+                        parts.push_back({weight->packed(), bias.in(buffers), buffers.out()});
+                      const cpu::Product first{
+                          buffers.in(0),      rows,      width, std::span(parts).first(parts.size() - 1),
+                          normed.in(buffers), activation};
+                      cpu::run_feed_forward(context, {first, parts.back(), buffers.in(0)});
+                    })[0];
 }
 
 }  // namespace mi::ops

@@ -50,4 +50,8 @@ mx::array project_through(const Backend& backend, const mx::array& x, const Norm
 // residual + layer(x)
 mx::array project_add(const Backend& backend, const mx::array& x, const Linear& layer, const mx::array& residual);
 
+// x + down(project_through(x, norm, up, activation))
+mx::array feed_forward(const Backend& backend, const mx::array& x, const Norm* norm, const std::vector<Linear>& up,
+                       Activation activation, const Linear& down);
+
 }  // namespace mi::ops
