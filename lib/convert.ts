@@ -24,6 +24,7 @@ const COMPANIONS = [
   /^(chat_template\.|additional_chat_templates$)/,
   /^(generation|kv|\w*processor)_config\.json$/,
   /^(modules|sentence_bert_config|config_sentence_transformers)\.json$|^[1-9]\d*_[A-Z]\w+$/,
+  /^mtp$/,
   /^(LICEN[CS]E|NOTICE)\b/,
 ];
 

@@ -24,7 +24,7 @@ const OWN = [
   "checkpoint",
 ] as const;
 
-/** `providerOptions.mlx` for a language model: the options of `generate` for which the SDK has no setting. */
+/** `providerOptions.mlx` for a language model: options of `generate` for which the SDK has no setting. */
 export type MlxLanguageOptions = Pick<GenerateOptions, (typeof OWN)[number]>;
 
 const EFFORTS = { minimal: "low", low: "low", medium: "medium", high: "high", xhigh: "high", max: "high" } as const;

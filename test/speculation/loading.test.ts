@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
 import { RepoCache } from "../../lib/hub/cache.js";
@@ -56,6 +56,16 @@ test("another tokenizer is refused before any weights load", async () => {
 
 const filesOf = (folder, prefix = "") =>
   Object.fromEntries(readdirSync(folder).map((name) => [prefix + name, readFileSync(join(folder, name))]));
+
+test("converting keeps the head in an mtp folder", async () => {
+  const { folder, draft } = pairOf("qwen3_5-mtp-split");
+  const [source, converted] = [newFolder(), newFolder()];
+  cpSync(folder, source, { recursive: true, dereference: true });
+  cpSync(draft.source, join(source, "mtp"), { recursive: true });
+  await convert(source, converted, { quantize: 8 });
+  const model = await open(converted, { draft: { kind: "mtp", depth: 2 } });
+  expect((await model.generate(idsOf(9), { maxTokens: 9, ignoreEos: true })).usage.draftedTokens).toBeGreaterThan(0);
+});
 
 test("a head in a repository's mtp folder is the checkpoint's own", async () => {
   const { folder, draft } = pairOf("qwen3_5-mtp-split");
