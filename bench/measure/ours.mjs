@@ -42,7 +42,7 @@ const measure = {
   /** A first reply, so that it also pays for what is prepared once for a vocabulary. */
   async sample() {
     const schema = { type: "array", items: { type: "string" }, minItems: 1000 };
-    const options = { schema, maxTokens: decodeTokens, temperature: 1, topP: 0.95, logprobs: 5, seed: 1 };
+    const options = { schema, raw: true, maxTokens: decodeTokens, temperature: 1, topP: 0.95, logprobs: 5, seed: 1 };
     const { tokens } = await model.generate("List some words.", options);
     return (1000 * tokens.length) / (performance.now() - started);
   },
