@@ -10,6 +10,7 @@ const model = await loadModel(source, {
   threads,
   device: "cpu",
   kvCache: { encoding },
+  maxConcurrency: requests,
   prefixCache: false,
   draft: false,
 });
