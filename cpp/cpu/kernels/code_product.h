@@ -109,7 +109,8 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const P
                                                                          const uint8_t* input, float* out,
                                                                          ptrdiff_t apart = 0) {
   using D = Dot<Narrow>;
-  constexpr int Vectors = vectors_for(Rows, D::kVectors);
+  // One row is bound by memory, which is slow to give every other line. So on AVX2 it takes a whole step in one pass.
+  constexpr int Vectors = vectors_for(Rows, Rows == 1 && kLanes == 8 ? 2 : D::kVectors);
   // Steps in the inner loop, which must take whole words. Much longer code falls out of the processor's cache of
   // decoded instructions, and runs a third slower.
   constexpr int kUnrolled = Bits >= 4 && Bits == widest_plane(Bits) && Rows > 2 ? 4 : kSteps;
