@@ -30,6 +30,12 @@ void encode(ops::KvShape& shape, const std::string& name) {
   if (name == "turbo") quantize(shape, PageEncoding::turbo, 8, 32, source);
 }
 
+ops::KvLayout layout_for(const ops::Backend& backend, const std::string& name) {
+  using enum ops::KvLayout;
+  if (name.empty()) return backend.plain && !backend.shaders ? adaptive : paged;
+  return name == "paged" ? paged : contiguous;
+}
+
 }  // namespace
 
 ops::KvPlan plan_cache(const ops::Backend& backend, const ops::CacheShape& kept, const CacheOptions& options) {
@@ -48,11 +54,7 @@ ops::KvPlan plan_cache(const ops::Backend& backend, const ops::CacheShape& kept,
         quantize(layer, PageEncoding::affine, bits, entry["group_size"].size_or(64, 1 << 20), "kv_config.json");
     }
   }
-  const bool paged = options.layout.empty() ? !backend.plain || backend.shaders : options.layout == "paged";
-  return {backend,
-          {layers, kept.states},
-          paged ? ops::KvLayout::paged : ops::KvLayout::contiguous,
-          ops::Budget::open(backend)};
+  return {backend, {layers, kept.states}, layout_for(backend, options.layout), ops::Budget::open(backend)};
 }
 
 std::shared_ptr<const ops::KvPlan> widen(const ops::KvPlan& plan) {

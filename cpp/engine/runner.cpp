@@ -206,7 +206,12 @@ void Runner::run_step(bool drafts, bool encodes) {
   Step step;
   double work = 0;
   bool prefills = false;
-  for (size_t i = 0; i < granted.size(); ++i) {
+  std::vector<size_t> order(granted.size());
+  std::iota(order.begin(), order.end(), 0);
+  // MLX's attention takes neighbours together if they are alike.
+  if (backend.plain && !backend.shaders)
+    std::ranges::stable_sort(order, {}, [&](size_t i) { return std::pair(granted[i], rows_[i]->request->cache().length()); });
+  for (const size_t i : order) {
     if (!granted[i]) continue;
     if (rows_[i]->media) granted[i] = rows_[i]->media->fit(rows_[i]->request->cache().length(), granted[i]);
     step.add(rows_[i], granted[i]);

@@ -68,7 +68,7 @@ bool Runner::make_room(size_t index, const std::function<size_t()>& needs, const
   collect(std::exchange(in_flight_, {}));
   // A contiguous cache that cannot be copied to grow may still fit if it starts afresh.
   const std::vector<Share> shares = shares_of(request);
-  const bool restarts = !what && index == 0 && setup_.plan->layout == ops::KvLayout::contiguous && request.sequence() &&
+  const bool restarts = !what && index == 0 && setup_.plan->layout != ops::KvLayout::paged && request.sequence() &&
                         !shares.empty() && shares[0].cache == &request.cache();
   for (size_t victim = rows_.size(); !budget.make_room(needs);) {
     if (victim-- == index + !restarts) {
@@ -115,6 +115,9 @@ bool Runner::reserve(size_t index) {
 }
 
 void Runner::prepare_rows() {
+  size_t sequences = 0;
+  for (const auto& row : rows_) sequences += std::max<size_t>(1, shares_of(*row->request).size());
+  setup_.plan->expect(sequences);
   find_prefixes();
   bool starved = false;
   for (size_t i = 0; i < rows_.size(); ++i) {

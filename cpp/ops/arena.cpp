@@ -40,6 +40,13 @@ const mx::array& Places::listed() const {
   return listed_.emplace(all.begin(), mx::Shape{count_}, mx::uint32);
 }
 
+const mx::array& Places::by_head(int sequences, int heads, int capacity) const {
+  const std::array key{sequences, heads, capacity};
+  if (const auto found = by_head_.find(key); found != by_head_.end()) return found->second;
+  const mx::array starts = mx::arange(0.0, double(heads) * capacity, capacity, mx::uint32);
+  return by_head_.emplace(key, mx::reshape(listed(), {sequences, 1, -1}) + mx::expand_dims(starts, 1)).first->second;
+}
+
 Arena::Arena(const Backend& backend, const KvShape& shape, size_t page_bytes)
     : device_(backend.device), shape_(shape), parts_(parts_of(shape)), page_bytes_(page_bytes) {}
 
@@ -114,10 +121,11 @@ void Arena::write(int layer, int part, const Places& places, const mx::array& up
   }
 }
 
-mx::array Arena::read(int layer, int part, const Places& places) const {
+mx::array Arena::read(int layer, int part, const Places& places, int sequences) const {
   const mx::array& array = arrays(layer)[part];
-  return places.is_one_run() ? positions_of(array, places.first(), places.count())
-                             : mx::take(array, places.listed(), 2);
+  if (sequences == 1 && places.is_one_run()) return positions_of(array, places.first(), places.count());
+  // Whole rows of a matrix are the fastest to gather, and attention reads them as they come.
+  return mx::take(mx::flatten(array, 0, 2), places.by_head(sequences, shape_.heads, array.shape(2)), 0);
 }
 
 std::vector<mx::array> Arena::read_all(const Places& places) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <span>
 
@@ -20,11 +21,14 @@ class Places {
   int first() const { return runs_[0].first; }
   // As uint32 [count].
   const mx::array& listed() const;
+  // As uint32 [sequences, heads, count / sequences], where each head's places follow `capacity` of the head before.
+  const mx::array& by_head(int sequences, int heads, int capacity) const;
 
  private:
   std::vector<std::pair<int, int>> runs_;
   int count_ = 0;
   mutable std::optional<mx::array> listed_;
+  mutable std::map<std::array<int, 3>, mx::array> by_head_;
 };
 
 // The cache of a group of layers in MLX's arrays: for each layer, its `parts_of`, each [1, heads, capacity, width]. It
@@ -46,9 +50,10 @@ class Arena : public Budget::Slack {
   size_t idle_bytes() const override { return free_.size() * page_bytes_; }
   void trim() override;
 
-  // A step writes a layer's array once at most, and before it reads it. Otherwise MLX would copy the array.
+  // A step does all its writing of a layer's array before it reads it. Otherwise MLX would copy the array.
   void write(int layer, int part, const Places& places, const mx::array& update);
-  mx::array read(int layer, int part, const Places& places) const;
+  // The result is [sequences, heads, places of each, width].
+  mx::array read(int layer, int part, const Places& places, int sequences = 1) const;
   std::span<const mx::array> arrays(int layer) const {
     return std::span(arrays_).subspan(layer * parts_.size(), parts_.size());
   }

@@ -14,7 +14,7 @@ std::optional<mx::array> attend_with_shaders(const Backend& backend, const Place
   if (std::ranges::none_of(placement.segments, is_moved)) return gpu_attend(backend, placement, layer, heads, pattern);
   const std::array gains{query_norm(pattern.norms), key_norm(pattern.norms), value_norm(pattern.norms)};
   for (size_t i = 0; i < heads.size(); ++i)
-    heads[i] = merge_heads(prepare_heads(placement, heads[i], gains[i], i < 2 ? pattern.rope : nullptr));
+    heads[i] = merge_heads(prepare_heads(placement, heads[i], placement.shape().dim, gains[i], i < 2 ? pattern.rope : nullptr));
   return gpu_attend(backend, placement, layer, heads, {pattern.scale, nullptr, {}, pattern.cap, pattern.sinks});
 }
 
@@ -36,7 +36,7 @@ mx::array split_heads(const mx::array& x, int dim, const Norm* norm) {
 mx::array merge_heads(const mx::array& x) { return mx::reshape(mx::transpose(x, {0, 2, 1, 3}), {x.shape(2), -1}); }
 
 BatchAttention::BatchAttention(const Backend& backend, std::vector<Segment> segments)
-    : backend_(backend), segments_(std::move(segments)) {
+    : backend_(backend), segments_(std::move(segments)), whole_(segments_, 0, int(segments_.size())) {
   if (backend.plain) {
     for (int group = 0; group < int(segments_[0].store->runs().size()); ++group)
       placements_.push_back(Placement::of(segments_, group));
@@ -63,6 +63,11 @@ BatchAttention::BatchAttention(const Backend& backend, std::vector<Segment> segm
   }
 }
 
+PlainLayer BatchAttention::plain_layer(int layer) const {
+  const KvPlan::Slot slot = segments_[0].store->plan()->slots[layer];
+  return {whole_, placements_[slot.group], slot.layer};
+}
+
 cpu::Attention BatchAttention::describe(int layer, const Rope* rope) const {
   const KvPlan& cache = *segments_.front().store->plan();
   const KvPlan::Slot slot = cache.slots[layer];
@@ -85,15 +90,9 @@ cpu::Attention BatchAttention::describe(int layer, const Rope* rope) const {
 std::vector<mx::array> BatchAttention::store(int layer, const mx::array& k, const mx::array& v,
                                              const Pattern& pattern) const {
   if (backend_.plain) {
-    const KvPlan::Slot slot = segments_[0].store->plan()->slots[layer];
-    std::vector<mx::array> stored;
-    for (const Placement& placement : placements_[slot.group]) {
-      const auto own = [&](const mx::array& x) { return rows_of(x, placement.first_token, placement.tokens); };
-      store_heads(placement, slot.layer, own(k), own(v), pattern);
-      const auto arrays = placement.arena().arrays(slot.layer);
-      stored.insert(stored.end(), arrays.begin(), arrays.end());
-    }
-    return stored;
+    const PlainLayer cache = plain_layer(layer);
+    cache.store(k, v, pattern);
+    return cache.arrays();
   }
   Inputs inputs{{k, v}};
   const auto keys = inputs.add(key_norm(pattern.norms));
@@ -117,16 +116,19 @@ mx::array BatchAttention::operator()(int layer, const mx::array& queries, const 
   const mx::array q = selection ? mx::depends({queries}, selection->stored)[0] : queries;
   const auto mask_of = [&](size_t i) { return selection ? selection->masks[i] : segments_[i].mask; };
   if (backend_.plain) {
-    const KvPlan::Slot slot = segments_[0].store->plan()->slots[layer];
+    const PlainLayer cache = plain_layer(layer);
+    std::vector heads{q};
+    heads.insert(heads.end(), kv.begin(), kv.end());
     bool usual = true;
     for (size_t i = 0; i < segments_.size(); ++i) usual &= segments_[i].is_usual() && !mask_of(i);
+    if (!backend_.shaders || !usual) return cache.attend(backend_, heads, pattern, selection);
     std::vector<mx::array> parts;
-    for (const Placement& placement : placements_[slot.group]) {
-      std::vector heads{rows_of(q, placement.first_token, placement.tokens)};
-      for (const mx::array& x : kv) heads.push_back(rows_of(x, placement.first_token, placement.tokens));
-      const auto ours = backend_.shaders && usual ? attend_with_shaders(backend_, placement, slot.layer, heads, pattern)
-                                                  : std::nullopt;
-      parts.push_back(ours ? *ours : attend_plainly(backend_, placement, slot.layer, heads, pattern, selection));
+    for (const Placement& placement : cache.placements) {
+      std::vector<mx::array> own;
+      for (const mx::array& x : heads) own.push_back(rows_of(x, placement.first_token, placement.tokens));
+      const auto ours = attend_with_shaders(backend_, placement, cache.index, own, pattern);
+      const PlainLayer twin{placement, {&placement, 1}, cache.index};
+      parts.push_back(ours ? *ours : twin.attend(backend_, own, pattern, selection));
     }
     return mx::concatenate(std::move(parts), 0);
   }

@@ -45,6 +45,8 @@ struct Selection {
   std::vector<mx::array> stored;
 };
 
+struct PlainLayer;
+
 // Causal attention over a ragged batch: the segments' tokens are packed one after another, without padding. It is
 // made once for a step, after the stores, which have one plan, have been reserved, and serves every layer.
 class BatchAttention {
@@ -80,8 +82,11 @@ class BatchAttention {
   // A layer's attention for our kernels, but for its arrays. It points into the plan.
   cpu::Attention describe(int layer, const Rope* rope) const;
 
+  PlainLayer plain_layer(int layer) const;
+
   const Backend& backend_;
   std::vector<Segment> segments_;
+  Stretch whole_;
   std::shared_ptr<Plan> plan_;
   // For each group of layers, if the backend is plain. They point into the segments.
   std::vector<std::vector<Placement>> placements_;

@@ -23,39 +23,32 @@ mx::array select_plainly(const Segment& segment, const mx::array& queries, const
   return mx::put_along_axis(mx::zeros_like(seen), best, mx::array(true), 1) && seen;
 }
 
-struct Indexed {
-  mx::array queries, keys, weights;
-};
-
-void select_in(const Placement& placement, int layer, const Indexed& batch, const Rope& rope, int count,
-               Selection& selection) {
+Selection select_in(const PlainLayer& cache, const mx::array& q, const mx::array& k, const mx::array& weights,
+                    const Rope& rope, int count) {
   const auto rotated = [&](const mx::array& x) {
-    return prepare_heads(placement, rows_of(x, placement.first_token, placement.tokens), nullptr, &rope);
+    return prepare_heads(cache.stretch, x, cache.shape().dim, nullptr, &rope);
   };
-  const mx::array queries = rotated(batch.queries), keys = rotated(batch.keys);
-  store_plainly(placement, layer, keys, keys);
-  const auto stored = placement.arena().arrays(layer);
-  selection.stored.insert(selection.stored.end(), stored.begin(), stored.end());
-  for (int i = 0, token = 0; i < int(placement.segments.size()); token += placement.segments[i++].count) {
-    const Segment& segment = placement.segments[i];
-    if (segment.end() <= count) continue;
-    selection.masks[placement.first_segment + i] = select_plainly(
-        segment, positions_of(queries, token, segment.count), read_plainly(placement, layer, placement.seen(i)).first,
-        rows_of(batch.weights, placement.first_token + token, segment.count), count);
+  const mx::array queries = rotated(q), keys = rotated(k);
+  cache.store(keys, keys);
+  Selection selection{{}, cache.arrays()};
+  for (int token = 0; const Placement& placement : cache.placements) {
+    for (int i = 0; i < int(placement.segments.size()); token += placement.segments[i++].count) {
+      const Segment& segment = placement.segments[i];
+      auto& mask = selection.masks.emplace_back();
+      if (segment.end() <= count) continue;
+      mask = select_plainly(segment, positions_of(queries, token, segment.count),
+                            cache.read(placement, placement.seen(i)).first, rows_of(weights, token, segment.count), count);
+    }
   }
+  return selection;
 }
 
 }  // namespace
 
 Selection BatchAttention::select(int layer, const mx::array& q, const mx::array& k, const mx::array& weights,
                                  const Rope& rope, int count) const {
+  if (backend_.plain) return select_in(plain_layer(layer), q, k, weights, rope, count);
   Selection selection{std::vector<std::optional<mx::array>>(segments_.size()), {}};
-  if (backend_.plain) {
-    const KvPlan::Slot slot = segments_[0].store->plan()->slots[layer];
-    for (const Placement& placement : placements_[slot.group])
-      select_in(placement, slot.layer, {q, k, weights}, rope, count, selection);
-    return selection;
-  }
   const cpu::Attention pages = describe(layer, &rope);
   selection.stored = run_on_cpu("IndexKeys", {k}, {{1}}, mx::float32,
                                 [pages, context = backend_.host, plan = plan_](const Buffers& buffers) {

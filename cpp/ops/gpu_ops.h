@@ -39,7 +39,7 @@ std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, con
 std::optional<mx::array> gpu_sample(const Backend& backend, const mx::array& logits, const cpu::Sampling& sampling,
                                     float uniform);
 
-// As attend_plainly.
+// As PlainLayer::attend.
 std::optional<mx::array> gpu_attend(const Backend& backend, const Placement& placement, int layer,
                                     const std::vector<mx::array>& heads, const Pattern& pattern);
 

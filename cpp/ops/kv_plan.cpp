@@ -36,25 +36,30 @@ size_t KvPlan::page_bytes() const {
 
 size_t KvPlan::state_bytes() const { return std::accumulate(states.begin(), states.end(), size_t(0)) * sizeof(float); }
 
-// MLX's CUDA attention reuses its prepared kernels for caches that are a multiple of 256.
-int KvPlan::step() const { return layout == KvLayout::paged ? cpu::kPage : 256; }
-
 size_t KvPlan::bytes_for(int length) const {
+  const bool paged = layout == KvLayout::paged;
+  const int step = room_step(paged);
   size_t bytes = 2 * state_bytes();
   for (size_t group = 0; group < groups.size(); ++group) {
     const int window = groups[group].window;
     // A ring holds its window and one step, from the start of a page. A contiguous one moves on by copying.
-    const int ring =
-        round_up(window + backend.max_step_tokens() + cpu::kPage, step()) * (layout == KvLayout::paged ? 1 : 2);
-    bytes +=
-        page_bytes(int(group)) * (std::min(round_up(length, step()), window ? ring : length + step()) / cpu::kPage);
+    const int ring = round_up(window + backend.max_step_tokens() + cpu::kPage, step) * (paged ? 1 : 2);
+    bytes += page_bytes(int(group)) * (std::min(round_up(length, step), window ? ring : length + step) / cpu::kPage);
   }
   return bytes;
 }
 
-std::shared_ptr<Arena> KvPlan::arena_with(int group, int pages) const {
+void KvPlan::expect(size_t sequences) const {
+  // Fewer take no more launches apart than together.
+  constexpr size_t kCrowd = 4;
+  crowded = layout == KvLayout::adaptive && !mirrored && sequences >= kCrowd;
+}
+
+std::shared_ptr<Arena> KvPlan::arena_with(int group, int pages, bool paged) const {
   constexpr int kLeastSlack = 8;
-  const bool paged = layout == KvLayout::paged;
+  // Idle pages count as available, but a buffer cannot use them.
+  if (const size_t idle = budget->idle_bytes(); !paged && idle && budget->available() < idle + pages * page_bytes(group))
+    budget->trim();
   std::shared_ptr<Arena> arena = paged ? arenas[group].lock() : nullptr;
   if (!arena) {
     arena = std::make_shared<Arena>(backend, groups[group], page_bytes(group));

@@ -12,7 +12,14 @@ enum class KvLayout {
   paged,
   // One buffer, which is copied to grow, or to be written while it is shared.
   contiguous,
+  // For MLX's own attention, which takes a call for each buffer and has to gather pages. A sequence is paged while it
+  // is short and in a crowd, and otherwise contiguous.
+  adaptive,
 };
+
+// Room is taken in multiples of this many positions. MLX's CUDA attention reuses its prepared kernels for caches that
+// are a multiple of 256.
+constexpr int room_step(bool paged) { return paged ? cpu::kPage : 256; }
 
 // What a model keeps of each sequence.
 struct CacheShape {
@@ -38,8 +45,6 @@ struct KvPlan {
   size_t state_bytes() const;
   // The most that a page takes once it is saved.
   size_t saved_bytes() const { return page_bytes() + state_bytes() + groups.size(); }
-  // Room is taken in multiples of this many positions.
-  int step() const;
   // The most that a sequence of this length holds.
   size_t bytes_for(int length) const;
   bool is_recurrent() const { return !states.empty(); }
@@ -47,7 +52,9 @@ struct KvPlan {
   bool rewinds_freely() const;
   // For a plain backend: an arena in which this many pages of a group are free. Paged sequences share one while any
   // lives.
-  std::shared_ptr<Arena> arena_with(int group, int pages) const;
+  std::shared_ptr<Arena> arena_with(int group, int pages, bool paged) const;
+  // How many sequences are running.
+  void expect(size_t sequences) const;
 
   Backend backend;
   KvLayout layout;
@@ -57,6 +64,7 @@ struct KvPlan {
   std::vector<Slot> slots;
   std::vector<size_t> states;
   mutable std::map<int, std::weak_ptr<Arena>> arenas;
+  mutable bool crowded = false;
   // It is for sequences whose numbers have left float16's range.
   bool wide = false;
   // Other machines hold the rest of each cache, so what one takes may not depend on the memory that is free here.

@@ -10,12 +10,28 @@ int KvStore::first_needed(int group, int position) const {
   return std::max(runs_[group].first, plan_->groups[group].oldest_seen(position) / kPage * kPage);
 }
 
+void KvStore::Run::locate(int from, int to, Places& places) const {
+  each(from, to, [&](const Slab& slab, int at, int, int count) { places.append(slab.start() + at, count); });
+}
+
+bool KvStore::wants_pages(int group, Write write) const {
+  // Gathering more positions at each step would cost more than a call of their own.
+  constexpr int kMostGathered = 1024;
+  if (plan_->layout != KvLayout::adaptive) return plan_->layout == KvLayout::paged;
+  return plan_->crowded && end_of(group, write) - first_needed(group, write.position) <= kMostGathered;
+}
+
+bool KvStore::takes_pages(int group, Write write) const {
+  const auto& slabs = runs_[group].slabs;
+  return slabs.empty() ? wants_pages(group, write) : slabs[0]->is_page();
+}
+
 int KvStore::lacks(int group, Write write) const {
   const Run& run = runs_[group];
   const int end = end_of(group, write);
-  if (plan_->layout == KvLayout::contiguous) {
+  if (!takes_pages(group, write)) {
     const bool serves = end <= run.end() && run.slabs[0].use_count() == 1;
-    return serves ? 0 : round_up(end - first_needed(group, write.position), plan_->step());
+    return serves ? 0 : round_up(end - first_needed(group, write.position), room_step(false));
   }
   // Of the pages that it has, only the one that holds the last token can be both shared and written.
   const bool shared = write.position < run.end() && run.slabs[(write.position - run.first) / kPage].use_count() > 1;
@@ -30,33 +46,55 @@ size_t KvStore::needs(Write write) const {
   return bytes;
 }
 
-void KvStore::reserve(int group, Write write) {
+bool KvStore::affords(int group, Write write, int more_positions) const {
+  return !plan_->mirrored &&
+         needs(write) + more_positions / kPage * plan_->page_bytes(group) <= plan_->budget->available();
+}
+
+void KvStore::adapt(int group, Write write) {
+  const bool paged = wants_pages(group, write);
+  if (paged == takes_pages(group, write)) return;
+  const int first = first_needed(group, write.position);
+  const int room = round_up(end_of(group, write) - first, room_step(paged));
+  if (!affords(group, write, room)) return;
+  const auto arena = paged ? plan_->arena_with(group, room / kPage, true) : nullptr;
+  Run &run = runs_[group], moved{first, {}};
+  while (moved.end() < first + room)
+    moved.slabs.push_back(std::make_shared<Slab>(*plan_, group, paged ? kPage : room, Slab::Piece()));
+  Places from, to;
+  run.locate(first, std::min(run.end(), moved.end()), from);
+  moved.locate(first, first + from.count(), to);
+  if (from.count()) moved.arena().copy(run.arena(), from, to);
+  run = std::move(moved);
+}
+
+void KvStore::add_pages(int group, Write write) {
   Run& run = runs_[group];
-  const int first = first_needed(group, write.position), end = end_of(group, write);
-  const auto slab = [&](int capacity, Slab::Piece start) {
-    return std::make_shared<Slab>(*plan_, group, capacity, start);
-  };
-  if (plan_->layout == KvLayout::paged) {
-    run.slabs.erase(run.slabs.begin(), run.slabs.begin() + (first - run.first) / kPage);
-    run.first = first;
-    // All at once, so that an arena grows once.
-    const int pages = plan_->backend.plain ? lacks(group, write) / kPage : 0;
-    const auto arena = pages ? plan_->arena_with(group, pages) : nullptr;
-    for (size_t i = (write.position - first) / kPage; first + int(i) * kPage < end; ++i) {
-      if (i == run.slabs.size()) run.slabs.push_back(slab(kPage, {}));
-      if (run.slabs[i].use_count() > 1) run.slabs[i] = slab(kPage, {run.slabs[i].get(), 0, kPage});
-    }
-    return;
+  const int first = first_needed(group, write.position);
+  const auto page = [&](Slab::Piece start) { return std::make_shared<Slab>(*plan_, group, kPage, start); };
+  run.slabs.erase(run.slabs.begin(), run.slabs.begin() + (first - run.first) / kPage);
+  run.first = first;
+  // All at once, so that an arena grows once.
+  const int pages = plan_->backend.plain ? lacks(group, write) / kPage : 0;
+  const auto arena = pages ? plan_->arena_with(group, pages, true) : nullptr;
+  for (size_t i = (write.position - first) / kPage; first + int(i) * kPage < end_of(group, write); ++i) {
+    if (i == run.slabs.size()) run.slabs.push_back(page({}));
+    if (run.slabs[i].use_count() > 1) run.slabs[i] = page({run.slabs[i].get(), 0, kPage});
   }
-  const int least = lacks(group, write);
+}
+
+void KvStore::reserve(int group, Write write) {
+  // Only a write that says how far it expects to go may give up room that was reserved.
+  if (write.expected) adapt(group, write);
+  if (takes_pages(group, write)) return add_pages(group, write);
+  const int least = lacks(group, write), first = first_needed(group, write.position);
   if (!least) return;
   // Growing copies, so it takes a quarter more if that is to be had.
-  const int ample = std::max(least, round_up((write.position - first) / 4 * 5, plan_->step()));
-  const bool affordable = !plan_->mirrored && needs(write) + (ample - least) / kPage * plan_->page_bytes(group) <=
-                                                  plan_->budget->available();
+  const int ample = std::max(least, round_up((write.position - first) / 4 * 5, room_step(false)));
+  Run& run = runs_[group];
   const Slab::Piece kept{run.slabs.empty() ? nullptr : run.slabs[0].get(), first - run.first,
                          round_up(write.position, kPage) - first};
-  run = {first, {slab(affordable ? ample : least, kept)}};
+  run = {first, {std::make_shared<Slab>(*plan_, group, affords(group, write, ample - least) ? ample : least, kept)}};
 }
 
 void KvStore::reserve(Write write) {

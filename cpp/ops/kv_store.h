@@ -46,6 +46,9 @@ class KvStore {
     std::vector<std::shared_ptr<Slab>> slabs;
 
     int end() const { return slabs.empty() ? first : first + int(slabs.size()) * slabs[0]->capacity(); }
+    // For a plain backend: the arena of its slabs, and the places there of the positions `from` up to `to`.
+    Arena& arena() const { return *slabs[0]->arena(); }
+    void locate(int from, int to, Places& places) const;
     // Calls visit(slab, position in it, position in the sequence, count) for the slabs that hold `from` up to `to`.
     template <class Visit>
     void each(int from, int to, Visit visit) const {
@@ -73,9 +76,16 @@ class KvStore {
   int end_of(int group, Write write) const {
     return plan_->groups[group].window ? write.end : std::max(write.end, write.expected);
   }
+  // The layout that suits a write, and the one that a group has, if it has any.
+  bool wants_pages(int group, Write write) const;
+  bool takes_pages(int group, Write write) const;
   // In positions.
   int lacks(int group, Write write) const;
+  bool affords(int group, Write write, int more_positions) const;
   void reserve(int group, Write write);
+  void add_pages(int group, Write write);
+  // To the other layout, if that suits the write and there is memory for the copy.
+  void adapt(int group, Write write);
 
   std::shared_ptr<const KvPlan> plan_;
   std::vector<Run> runs_;

@@ -153,13 +153,13 @@ mx::array Matrix::expand() const {
   return ours ? *ours : decode(arrays_);
 }
 
-mx::array Matrix::multiply_blocks(const mx::array& x, const mx::array& blocks, int rows, bool sorted) const {
+mx::array Matrix::multiply_blocks(const mx::array& x, const Blocks& blocks, int rows) const {
   std::vector<mx::array> w = holds_trellis() ? std::vector{expand()} : arrays_;
   for (mx::array& part : w) part = mx::unflatten(part, 0, {-1, rows});
   const Format held = plain_format();
-  if (w.size() == 1) return mx::gather_mm(x, mx::swapaxes(w[0], 1, 2), std::nullopt, blocks, sorted);
-  return mx::gather_qmm(x, w[0], w[1], biases_of(w), std::nullopt, blocks, true, held.group, held.bits,
-                        mode_of(held.coding), {}, sorted);
+  if (w.size() == 1) return mx::gather_mm(x, mx::swapaxes(w[0], 1, 2), blocks.from, blocks.chosen, blocks.sorted);
+  return mx::gather_qmm(x, w[0], w[1], biases_of(w), blocks.from, blocks.chosen, true, held.group, held.bits,
+                        mode_of(held.coding), {}, blocks.sorted);
 }
 
 }  // namespace mi::ops

@@ -42,11 +42,17 @@ class Matrix {
   size_t bytes() const;
 
   const cpu::PackedMatrix& packed() const { return packed_; }
+  // Uint32: the block for each product, and the row of x, unless they correspond. Sorted blocks are faster.
+  struct Blocks {
+    mx::array chosen;
+    std::optional<mx::array> from = std::nullopt;
+    bool sorted = false;
+  };
   // The plain twins. x times the transpose; the rows of uint32 `ids`; and x [..., 1, inputs] times the transposes of
-  // the uint32 `blocks`, each of that many `rows`, which is faster if they are `sorted`.
+  // some blocks, each of that many `rows`.
   mx::array multiply(const mx::array& x) const;
   mx::array look_up(const mx::array& ids) const;
-  mx::array multiply_blocks(const mx::array& x, const mx::array& blocks, int rows, bool sorted) const;
+  mx::array multiply_blocks(const mx::array& x, const Blocks& blocks, int rows) const;
   // For those: the weights, then any scales and biases, in cpu::mlx_format. Our GPU kernels keep a trellis as it is.
   const std::vector<mx::array>& arrays() const { return arrays_; }
   Format plain_format() const;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "ops/gpu_ops.h"
 #include "ops/inputs.h"
@@ -17,8 +18,20 @@ mx::array without_padding(const mx::array& y, const Stack& stack) {
 }
 
 // x is [..., 1, inputs].
-mx::array multiply(const mx::array& x, const Stack& stack, const mx::array& blocks, bool sorted) {
-  return without_padding(stack.whole->multiply_blocks(x, blocks, round_up(stack.outputs, cpu::kPanel), sorted), stack);
+mx::array multiply(const mx::array& x, const Stack& stack, const Matrix::Blocks& blocks) {
+  return without_padding(stack.whole->multiply_blocks(x, blocks, round_up(stack.outputs, cpu::kPanel)), stack);
+}
+
+// For each of [tokens, chosen] visits, its token, and its own number. MLX would launch kernels for them in each product.
+const std::array<mx::array, 2>& numbers_of(const mx::Shape& visits) {
+  static auto* known = new std::map<std::pair<int, int>, std::array<mx::array, 2>>;
+  const std::pair key(visits[0], visits[1]);
+  if (const auto found = known->find(key); found != known->end()) return found->second;
+  std::vector<uint32_t> tokens, own(visits[0] * visits[1]);
+  std::iota(own.begin(), own.end(), 0);
+  for (const uint32_t visit : own) tokens.push_back(visit / visits[1]);
+  return known->emplace(key, std::array{mx::array(tokens.begin(), visits), mx::array(own.begin(), visits)})
+      .first->second;
 }
 
 mx::array best_of(const mx::array& ranks, int count) {
@@ -28,16 +41,20 @@ mx::array best_of(const mx::array& ranks, int count) {
 // The chosen experts and their weights, each [tokens, chosen].
 std::pair<mx::array, mx::array> route(const Router& router, const mx::array& logits) {
   const cpu::Routing& routing = router.routing;
-  const mx::array scores = routing.sigmoid ? mx::sigmoid(logits) : mx::softmax(logits, 1);
+  const mx::array wide = mx::astype(logits, mx::float32);
+  const mx::array scores = routing.sigmoid ? mx::sigmoid(wide) : mx::softmax(wide, 1);
   mx::array ranks = !routing.sigmoid ? logits : router.preferences ? scores + *router.preferences : scores;
   if (routing.kept_groups < routing.groups) {
-    const mx::array groups = mx::unflatten(ranks, 1, {routing.groups, -1});
+    const mx::array groups = mx::unflatten(mx::astype(ranks, mx::float32), 1, {routing.groups, -1});
     const mx::array worst = best_of(-mx::sum(mx::topk(groups, 2, 2), 2), routing.groups - routing.kept_groups);
     ranks = mx::flatten(mx::put_along_axis(groups, mx::expand_dims(worst, 2), mx::array(-INFINITY), 1), 1, 2);
   }
   const mx::array best = best_of(ranks, routing.chosen);
   mx::array weights = mx::take_along_axis(scores, best, 1);
-  if (routing.renormalise) weights = weights / (mx::sum(weights, 1, true) + 1e-20f);
+  if (routing.renormalise) {
+    weights = routing.sigmoid ? weights / (mx::sum(weights, 1, true) + 1e-20f)
+                              : mx::softmax(mx::take_along_axis(logits, best, 1), 1, true);
+  }
   if (router.gains) weights = weights * mx::take(*router.gains, best, 0);
   return {best, times(weights, routing.gain)};
 }
@@ -46,10 +63,10 @@ std::pair<mx::array, mx::array> route(const Router& router, const mx::array& log
 mx::array visit(const Backend& backend, const mx::array& x, const mx::array& best, const Experts& experts) {
   const bool sorted = int(best.size()) >= kSortedVisits;
   const mx::array order = mx::argsort(mx::flatten(best)), blocks = sorted ? mx::take(best, order) : best;
-  const mx::array rows =
-      sorted ? mx::take(x, mx::floor_divide(order, mx::array(uint32_t(best.shape(1)))), 0) : mx::expand_dims(x, 1);
+  const mx::array rows = sorted ? mx::take(x, mx::floor_divide(order, mx::array(uint32_t(best.shape(1)))), 0) : x;
   const auto through = [&](const mx::array& input, const Stack& stack, const std::optional<mx::array>& bias) {
-    const mx::array y = multiply(input, stack, blocks, sorted);
+    const auto from = sorted ? std::nullopt : std::optional(numbers_of(best.shape())[&stack == &experts.down]);
+    const mx::array y = multiply(input, stack, {blocks, from, sorted});
     return bias ? y + mx::expand_dims(mx::take(*bias, blocks, 0), -2) : y;
   };
   const mx::array input = mx::expand_dims(rows, -2);
@@ -134,7 +151,7 @@ mx::array project_heads(const Backend& backend, const mx::array& x, const Stack&
                                     {tokens, heads, first + stack.whole->inputs()});
     if (const auto ours = backend.shaders ? gpu_project_heads(backend, own, stack) : std::nullopt)
       return mx::reshape(*ours, {tokens, -1});
-    const mx::array y = multiply(mx::swapaxes(own, 0, 1), stack, mx::arange(heads, mx::uint32), false);
+    const mx::array y = multiply(mx::swapaxes(own, 0, 1), stack, {mx::arange(heads, mx::uint32)});
     return mx::flatten(mx::swapaxes(y, 0, 1), 1, 2);
   }
   return run_on_cpu(
@@ -157,10 +174,11 @@ mx::array mix(const Backend& backend, const mx::array& x, const mx::array& logit
     return *ours;
   if (norm) return mix(backend, normalise(backend, x, *norm), logits, router, experts, residual);
   if (backend.plain) {
-    const auto [best, weights] = route(router, mx::astype(logits, mx::float32));
+    const auto [best, weights] = route(router, logits);
     const mx::array outputs = (experts.source ? visit_streamed : visit)(backend, x, best, experts);
-    const mx::array sum = mx::sum(outputs * mx::expand_dims(mx::astype(weights, x.dtype()), 2), 1);
-    return residual ? *residual + sum : sum;
+    const mx::array shares = mx::expand_dims(mx::astype(weights, x.dtype()), 1);
+    return mx::squeeze(
+        residual ? mx::addmm(mx::expand_dims(*residual, 1), shares, outputs) : mx::matmul(shares, outputs), 1);
   }
   Inputs inputs{{x, logits}};
   const auto added = inputs.add(residual), preferences = inputs.add(router.preferences),

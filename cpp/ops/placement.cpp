@@ -14,6 +14,12 @@ mx::array array_of_ints(const std::vector<int>& values) {
   return mx::array(values.begin(), {int(values.size())}, mx::int32);
 }
 
+int tokens_in(std::span<const Segment> segments) {
+  int tokens = 0;
+  for (const Segment& segment : segments) tokens += segment.count;
+  return tokens;
+}
+
 }  // namespace
 
 Segment Segment::last(int kept) const {
@@ -37,29 +43,13 @@ std::vector<Point> points_of(std::span<const Segment> segments) {
   return points;
 }
 
-std::vector<Placement> Placement::of(std::span<const Segment> segments, int group) {
-  std::vector<Placement> all;
-  for (int i = 0, token = 0; i < int(segments.size()); token += segments[i++].count) {
-    if (all.empty() || &all.back().arena() != segments[i].store->runs()[group].slabs[0]->arena())
-      all.emplace_back(group, i, token);
-    Placement& last = all.back();
-    last.segments = segments.subspan(last.first_segment, last.segments.size() + 1);
-    last.tokens += segments[i].count;
-  }
-  return all;
-}
+Stretch::Stretch(std::span<const Segment> batch, int first, int count)
+    : segments(batch.subspan(first, count)),
+      first_segment(first),
+      first_token(tokens_in(batch.first(first))),
+      tokens(tokens_in(segments)) {}
 
-void Placement::append(int segment, int from, int to, Places& places) const {
-  run(segment).each(from, to,
-                    [&](const Slab& slab, int at, int, int count) { places.append(slab.start() + at, count); });
-}
-
-const Places& Placement::fresh() const {
-  for (int i = 0; fresh_.count() < tokens; ++i) append(i, segments[i].position, segments[i].end(), fresh_);
-  return fresh_;
-}
-
-const mx::array& Placement::positions() const {
+const mx::array& Stretch::positions() const {
   if (positions_) return *positions_;
   std::vector<int> all;
   for (const Segment& segment : segments) {
@@ -68,37 +58,57 @@ const mx::array& Placement::positions() const {
   return positions_.emplace(array_of_ints(all));
 }
 
-const mx::array& Placement::rotations(const Rope& rope) const {
+const mx::array& Stretch::rotations(const Rope& rope) const {
   if (!rotations_.contains(&rope)) rotations_.emplace(&rope, rope.rotations_at(points_of(segments)));
   return rotations_.at(&rope);
 }
 
+std::vector<Placement> Placement::of(std::span<const Segment> segments, int group) {
+  const auto arena = [&](int segment) { return &segments[segment].store->runs()[group].arena(); };
+  std::vector<Placement> all;
+  for (int first = 0, end = 1; end <= int(segments.size()); ++end) {
+    if (end < int(segments.size()) && arena(end) == arena(first)) continue;
+    all.emplace_back(Stretch(segments, first, end - first), group);
+    first = end;
+  }
+  return all;
+}
+
+const Places& Placement::fresh() const {
+  for (int i = 0; fresh_.count() < tokens; ++i) run(i).locate(segments[i].position, segments[i].end(), fresh_);
+  return fresh_;
+}
+
 const Places& Placement::seen(int segment) const {
   Places& places = seen_[segment];
-  if (!places.count()) append(segment, oldest(segment), segments[segment].end(), places);
+  if (!places.count()) run(segment).locate(oldest(segment), segments[segment].end(), places);
   return places;
 }
 
 Placement::Bunch Placement::make_bunch(int first) const {
+  const int each = segments[first].count;
+  const auto fits = [&](const Segment& segment) { return segment.count == each && segment.is_usual(); };
   Bunch bunch{0, {}, {}};
-  std::vector<int> lengths;
   int longest = 0;
-  for (int i = first, total = 0; i < int(segments.size()) && segments[i].count == 1 && !segments[i].mask; ++i) {
+  for (int i = first, total = 0; each <= kFewTokens && i < int(segments.size()) && fits(segments[i]); ++i) {
     const int length = segments[i].end() - oldest(i), padded = std::max(longest, round_up(length, kLengthStep));
     const int64_t gathered = int64_t(padded) * (bunch.count + 1);
     if (gathered > kMaxGathered || gathered > 2 * (total += length + kPage)) break;
-    lengths.push_back(length);
     longest = padded;
     ++bunch.count;
   }
   if (bunch.count < 2) return bunch;
-  for (int i = 0; i < bunch.count; ++i) {
-    append(first + i, oldest(first + i), segments[first + i].end(), bunch.seen);
+  // Where each token is among the positions that its segment sees.
+  std::vector<int> ranks;
+  for (int i = first; i < first + bunch.count; ++i) {
+    const int length = seen(i).count();
+    run(i).locate(oldest(i), segments[i].end(), bunch.seen);
     // Padding repeats a position of its own. Any other might hold a NaN, which no mask hides.
-    const int own = seen(first + i).first();
-    for (int at = lengths[i]; at < longest; ++at) bunch.seen.append(own, 1);
+    for (int at = length, own = seen(i).first(); at < longest; ++at) bunch.seen.append(own, 1);
+    for (int at = length - each; at < length; ++at) ranks.push_back(at);
   }
-  bunch.mask = mx::arange(longest) < mx::reshape(array_of_ints(lengths), {bunch.count, 1, 1, 1});
+  const mx::array distances = mx::array(ranks.begin(), {bunch.count, 1, each, 1}, mx::int32) - mx::arange(longest);
+  bunch.mask = shape().window ? distances >= 0 && distances < shape().window : distances >= 0;
   return bunch;
 }
 

@@ -42,31 +42,48 @@ struct Segment {
 bool has_points(std::span<const Segment> segments);
 std::vector<Point> points_of(std::span<const Segment> segments);
 
-// Where some consecutive segments have their positions in one arena. It serves all of a group's layers for one step,
-// and works out each answer once.
-class Placement {
+// Some consecutive segments of a batch. It serves all the layers for one step, and works out each answer once.
+class Stretch {
  public:
-  // Segments of one token each, whose positions are padded to one length so that they can attend together.
-  struct Bunch {
-    int count;
-    Places seen;
-    // Bool [count, 1, 1, length].
-    std::optional<mx::array> mask;
-  };
+  Stretch(std::span<const Segment> batch, int first, int count);
 
-  Placement(int group, int segment, int token) : first_segment(segment), first_token(token), group_(group) {}
-  // Of all the segments, one for each arena.
-  static std::vector<Placement> of(std::span<const Segment> segments, int group);
-
-  Arena& arena() const { return *run(0).slabs[0]->arena(); }
-  const KvShape& shape() const { return segments[0].store->plan()->groups[group_]; }
-
-  // Of the new tokens.
-  const Places& fresh() const;
   // Int32 [tokens].
   const mx::array& positions() const;
   // As Rope::rotations_at, of the new tokens.
   const mx::array& rotations(const Rope& rope) const;
+
+  std::span<const Segment> segments;
+  // In the batch.
+  int first_segment, first_token, tokens;
+
+ private:
+  mutable std::map<const Rope*, mx::array> rotations_;
+  mutable std::optional<mx::array> positions_;
+};
+
+// A token and its draft.
+constexpr int kFewTokens = 17;
+
+// A stretch whose positions, for one group of layers, are in one arena.
+class Placement : public Stretch {
+ public:
+  // Segments of the same few tokens each, whose positions are padded to one length so that they can attend together.
+  struct Bunch {
+    int count;
+    Places seen;
+    // Bool [count, 1, tokens of each, length].
+    std::optional<mx::array> mask;
+  };
+
+  Placement(const Stretch& stretch, int group) : Stretch(stretch), group_(group) {}
+  // Of all the segments. Several may have the same arena.
+  static std::vector<Placement> of(std::span<const Segment> segments, int group);
+
+  Arena& arena() const { return run(0).arena(); }
+  const KvShape& shape() const { return segments[0].store->plan()->groups[group_]; }
+
+  // Of the new tokens.
+  const Places& fresh() const;
   // All that a segment's tokens see.
   const Places& seen(int segment) const;
   // The bunch that starts at a segment, if any does.
@@ -74,22 +91,16 @@ class Placement {
   // For our GPU kernels: metal/arguments.h describes it.
   const mx::array& table() const;
 
-  std::span<const Segment> segments;
-  // In the batch.
-  int first_segment, first_token, tokens = 0;
-
  private:
   const KvStore::Run& run(int segment) const { return segments[segment].store->runs()[group_]; }
   int oldest(int segment) const { return shape().oldest_seen(segments[segment].position); }
-  void append(int segment, int from, int to, Places& places) const;
   Bunch make_bunch(int first) const;
 
   int group_;
   mutable Places fresh_;
   mutable std::map<int, Places> seen_;
   mutable std::map<int, Bunch> bunches_;
-  mutable std::map<const Rope*, mx::array> rotations_;
-  mutable std::optional<mx::array> positions_, table_;
+  mutable std::optional<mx::array> table_;
 };
 
 }  // namespace mi::ops

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "cpu/pool.h"
+#include "ops/fused.h"
 #include "ops/gpu_ops.h"
 #include "ops/primitive.h"
 
@@ -52,16 +53,25 @@ mx::array plain_sample(const mx::array& row, const Sampling& sampling, float uni
   return mx::reshape(mx::minimum(count_of(mx::less_equal(mx::cumsum(weights, 0), point)), last_token), {1});
 }
 
-mx::array plain_ranged_log_softmax(const mx::array& logits, const mx::array& bias, const Ranges& ranges) {
-  const mx::array ids = mx::arange(double(logits.shape(1)), mx::uint32), never(-std::numeric_limits<float>::infinity());
-  const mx::array biased = logits + bias;
-  const auto within = [&](const mx::array& starts, int end) {
-    return mx::where(ids >= mx::expand_dims(starts, 1) && ids < mx::array(uint32_t(end)), biased, never);
-  };
-  const mx::array low = within(ranges.low_starts, ranges.split), high = within(ranges.high_starts, ranges.high_end);
-  // Where the high range is empty, its sum is -Infinity or NaN, and neither is greater.
-  const mx::array high_wins = mx::logsumexp(high, -1, true) > mx::max(low, -1, true);
-  const mx::array kept = mx::where(high_wins, high, mx::maximum(low, high));
+// From the logits, the bias, the ids, and the start and end of each range.
+Arrays within_ranges(const Arrays& in) {
+  const mx::array biased = in[0] + in[1], never(-std::numeric_limits<float>::infinity());
+  return {mx::where(in[2] >= in[3] && in[2] < in[4], biased, never),
+          mx::where(in[2] >= in[5] && in[2] < in[6], biased, never)};
+}
+
+// From the low and the high range, the best of the one, and the sum of the other. Where the high range is empty, its
+// sum is -Infinity or NaN, and neither is greater.
+Arrays ranges_that_count(const Arrays& in) { return {mx::where(in[3] > in[2], in[1], mx::maximum(in[0], in[1]))}; }
+
+mx::array plain_ranged_log_softmax(const Backend& backend, const mx::array& logits, const mx::array& bias,
+                                   const Ranges& ranges) {
+  Arrays both = fused(backend, within_ranges,
+                      {logits, bias, mx::arange(double(logits.shape(1)), mx::uint32),
+                       mx::expand_dims(ranges.low_starts, 1), mx::array(uint32_t(ranges.split)),
+                       mx::expand_dims(ranges.high_starts, 1), mx::array(uint32_t(ranges.high_end))});
+  both.insert(both.end(), {mx::max(both[0], -1, true), mx::logsumexp(both[1], -1, true)});
+  const mx::array kept = fused(backend, ranges_that_count, both)[0];
   return kept - mx::logsumexp(kept, -1, true);
 }
 
@@ -102,7 +112,7 @@ mx::array log_sum_exp(const Backend& backend, const mx::array& logits) {
 
 mx::array ranged_log_softmax(const Backend& backend, const mx::array& logits, const mx::array& bias,
                              const Ranges& ranges) {
-  if (backend.plain) return plain_ranged_log_softmax(logits, bias, ranges);
+  if (backend.plain) return plain_ranged_log_softmax(backend, logits, bias, ranges);
   return run_on_cpu(
       "RangedLogSoftmax", {logits, bias, ranges.low_starts, ranges.high_starts}, {logits.shape()}, mx::float32,
       [context = backend.host, rows = logits.shape(0), count = size_t(logits.shape(1)), split = size_t(ranges.split),

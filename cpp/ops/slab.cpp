@@ -17,7 +17,7 @@ Slab::Slab(const KvPlan& plan, int group, int capacity, Piece start)
     if (start.count) std::memcpy(page(0), start.slab->page(start.at), page_bytes_ * (start.count / cpu::kPage));
     return;
   }
-  arena_ = plan.arena_with(group, capacity / cpu::kPage);
+  arena_ = plan.arena_with(group, capacity / cpu::kPage, is_page());
   arena_->lend(start_, capacity / cpu::kPage);
   if (!start.count) return;
   try {

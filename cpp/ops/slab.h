@@ -22,6 +22,8 @@ class Slab {
   Slab(const Slab&) = delete;
 
   int capacity() const { return capacity_; }
+  // A contiguous slab is always longer.
+  bool is_page() const { return capacity_ == cpu::kPage; }
   size_t bytes() const { return page_bytes_ * (capacity_ / cpu::kPage); }
 
   // A page as bytes, which mean something only under the same plan. Positions from `valid` on are left out as zeros.

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "ops/fused.h"
+
 namespace mi::speech {
 namespace {
 
@@ -11,6 +13,17 @@ mx::array bias_of(const Vocabulary& vocabulary, int vocab_size) {
   // <|notimestamps|>
   bias[vocabulary.first_timestamp - 1] = -std::numeric_limits<float>::infinity();
   return mx::array(bias.begin(), {vocab_size}, mx::float32);
+}
+
+// To whether each token is a timestamp, the latest timestamp, and the starts of the two ranges.
+ops::Arrays follow(const ops::Arrays& in) {
+  const mx::array &tokens = in[0], &after_timestamp = in[1], &before = in[2];
+  const mx::array &end = in[3], &first_timestamp = in[4], &vocab_size = in[5];
+  const mx::array is_timestamp = tokens >= first_timestamp, latest = mx::where(is_timestamp, tokens, before);
+  // A timestamp after text closes a segment. Then only the end, or the timestamp that opens the next one, may follow.
+  const mx::array closes = is_timestamp > after_timestamp;
+  return {is_timestamp, latest, mx::where(closes, end, mx::array(0u)),
+          mx::where(closes, latest, mx::where(is_timestamp, vocab_size, latest + mx::array(1u)))};
 }
 
 }  // namespace
@@ -33,14 +46,13 @@ mx::array TimestampRules::log_probabilities(const mx::array& logits) const {
 
 void TimestampRules::record(const std::optional<mx::array>& parents, const mx::array& tokens) {
   const auto inherited = [&](const mx::array& state) { return parents ? mx::take(state, *parents) : state; };
-  const mx::array is_timestamp = tokens >= first_timestamp_;
-  // A timestamp after text closes a segment. Then only the end, or the timestamp that opens the next one, may follow.
-  const mx::array closes = is_timestamp > inherited(after_timestamp_);
-  latest_ = mx::where(is_timestamp, tokens, inherited(latest_));
-  after_timestamp_ = is_timestamp;
-  allowed_.low_starts = mx::where(closes, end_, mx::array(0u));
-  allowed_.high_starts =
-      mx::where(closes, latest_, mx::where(is_timestamp, mx::array(uint32_t(vocab_size_)), latest_ + mx::array(1u)));
+  const ops::Arrays next = ops::fused(
+      backend_, follow,
+      {tokens, inherited(after_timestamp_), inherited(latest_), end_, first_timestamp_, mx::array(uint32_t(vocab_size_))});
+  after_timestamp_ = next[0];
+  latest_ = next[1];
+  allowed_.low_starts = next[2];
+  allowed_.high_starts = next[3];
   allowed_.high_end = vocab_size_;
 }
 

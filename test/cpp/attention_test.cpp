@@ -13,7 +13,7 @@ struct Heads {
 // Sequences of random queries, keys and values, which can be run in any steps.
 class Scene {
  public:
-  Scene(Heads heads, const std::vector<int>& lengths) : heads_(heads) {
+  Scene(Heads heads, const std::vector<int>& lengths, int window = 0) : heads_(heads), window_(window) {
     std::mt19937 random(heads.dim);
     for (const int length : lengths) {
       inputs_.push_back({random_values(random, {length, heads.queries * heads.dim}),
@@ -34,15 +34,17 @@ class Scene {
     if (heads_.norms)
       norms = {{mx::astype(gains_[0], backend.dtype), 0.1f}, {mx::astype(gains_[1], backend.dtype), 0.1f}};
 
-    const auto plan =
-        std::make_shared<ops::KvPlan>(cache::plan_cache(backend, {{{2, heads_.keys, heads_.dim}}}, {"", layout}));
+    const auto plan = std::make_shared<ops::KvPlan>(cache::plan_cache(
+        backend, {{{.layers = 2, .heads = heads_.keys, .dim = heads_.dim, .window = window_}}}, {"", layout}));
     std::vector<cache::KvCache> caches(inputs_.size(), cache::KvCache(plan));
     std::vector<std::vector<float>> outputs(inputs_.size());
     for (const auto& counts : steps) {
       std::vector<ops::Segment> segments;
       std::vector<mx::array> parts[3];
+      plan->expect(counts.size() - std::ranges::count(counts, 0));
       for (size_t i = 0; i < counts.size(); ++i) {
         if (!counts[i]) continue;
+        caches[i].reserve(counts[i]);
         segments.push_back(caches[i].extend(counts[i]));
         for (int p = 0; p < 3; ++p)
           parts[p].push_back(ops::rows_of(inputs_[i][p], segments.back().position, counts[i]));
@@ -66,6 +68,7 @@ class Scene {
 
  private:
   Heads heads_;
+  int window_;
   std::vector<std::vector<mx::array>> inputs_;
   std::vector<mx::array> gains_;
 };
@@ -76,16 +79,34 @@ const std::vector<int> kLengths{263, 131, 3};
 const std::vector<std::vector<int>> kSteps{{1, 127, 0}, {125, 1, 1}, {3, 1, 0}, {1, 2, 2},
                                            {125, 0, 0}, {2, 0, 0},   {1, 0, 0}, {5, 0, 0}};
 
+// Both round keys to float16, but a last-bit difference before that can move one by 2^-11 of up to 8. In bfloat16,
+// queries, keys, scores of up to 16 and the result are each rounded by up to 2^-8.
+float allowed_on(const ops::Backend& backend) { return backend.is_gpu() ? 2 * 16 * 0x1p-8f : 8 * 0x1p-11f; }
+
 TEST("attention: a ragged batch matches its twin") {
   for (const Heads heads : kHeads) {
     const Scene scene(heads, kLengths);
     const auto expected = scene.run(twin(), {kLengths});
     for (const auto& backend : tested_backends()) {
-      // Both round keys to float16, but a last-bit difference before that can move one by 2^-11 of up to 8. In
-      // bfloat16, queries, keys, scores of up to 16 and the result are each rounded by up to 2^-8.
-      const float allowed = backend.is_gpu() ? 2 * 16 * 0x1p-8f : 8 * 0x1p-11f;
       const float error = largest_difference(scene.run(backend, kSteps), expected);
-      CHECK(error <= allowed, name_of(backend), " dim ", heads.dim, ": ", error);
+      CHECK(error <= allowed_on(backend), name_of(backend), " dim ", heads.dim, ": ", error);
+    }
+  }
+}
+
+TEST("attention: a crowd that comes and goes, with a long sequence in its midst, changes nothing") {
+  const std::vector<std::vector<int>> steps{{300, 0, 0, 0, 0}, {1, 130, 1020, 5, 5}, {3, 3, 3, 3, 3}, {1, 1, 9, 1, 1},
+                                            {1, 1, 1, 1, 1},   {2, 0, 1, 0, 2},      {1, 0, 0, 0, 0}, {4, 4, 0, 4, 4}};
+  const std::vector<int> lengths{313, 139, 1034, 14, 16};
+  for (const int window : {0, 4, 270}) {
+    const Scene scene({4, 2, 64, true}, lengths, window);
+    const auto expected = scene.run(twin(), {lengths}, "contiguous");
+    for (const auto& backend : all_backends()) {
+      if (!backend.plain) continue;
+      for (const char* layout : {"", "paged", "contiguous"}) {
+        const float error = largest_difference(scene.run(backend, steps, layout), expected);
+        CHECK(error <= allowed_on(backend), name_of(backend), ' ', layout, " window ", window, ": ", error);
+      }
     }
   }
 }
@@ -93,9 +114,8 @@ TEST("attention: a ragged batch matches its twin") {
 TEST("attention: stock MLX gives the same for paged sequences, which attend together") {
   for (const Heads heads : kHeads) {
     const Scene scene(heads, kLengths);
-    // A last-bit difference may move a float16 key, as above.
     const float error = largest_difference(scene.run(twin(), kSteps, "paged"), scene.run(twin(), {kLengths}));
-    CHECK(error <= 8 * 0x1p-11f, "dim ", heads.dim, ": ", error);
+    CHECK(error <= allowed_on(twin()), "dim ", heads.dim, ": ", error);
   }
 }
 

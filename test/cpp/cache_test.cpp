@@ -181,6 +181,23 @@ TEST("cache: an arena gives its free pages back, and those that move keep their 
   }
 }
 
+TEST("cache: by default MLX's attention has pages for short sequences in a crowd, if there is memory to move them") {
+  const auto plan = std::make_shared<ops::KvPlan>(cache::plan_cache(twin(), {{{1, 1, 32}}}));
+  plan->budget = ops::Budget::open(twin(), 24 * plan->page_bytes());
+  const auto is_paged = [&](KvCache& cache, int sequences, int count) {
+    plan->expect(sequences);
+    cache.reserve(count);
+    cache.extend(count);
+    return cache.store().runs()[0].slabs[0]->is_page();
+  };
+  KvCache cache(plan);
+  CHECK(!is_paged(cache, 1, 200) && !is_paged(cache, 3, 1) && is_paged(cache, 4, 1) && !is_paged(cache, 3, 1));
+  CHECK(is_paged(cache, 32, 821) && !is_paged(cache, 32, 1) && plan->arenas[0].expired());
+  cache.rewind(300);
+  const auto rest = plan->budget->charge(plan->budget->available());
+  CHECK(cache.needs(1) == 0 && !is_paged(cache, 32, 1));
+}
+
 TEST("cache: a ring does not grow") {
   for (const char* layout : {"paged", "contiguous"}) {
     const auto plan = std::make_shared<ops::KvPlan>(cache::plan_cache(

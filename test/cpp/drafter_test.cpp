@@ -21,20 +21,18 @@ std::vector<uint32_t> ids_of(mx::array ids) {
   return {ids.data<uint32_t>(), ids.data<uint32_t>() + ids.size()};
 }
 
-// As in model_test.cpp, for each pass of a network that the result has been through. With a float32 cache, a CPU's
-// coarsest rounding is that of RoPE's angles, 300 positions in.
-double allowed_error(const ops::Backend& backend, int passes) {
-  const double on_gpu = std::sqrt(5.0) * (backend.dtype == mx::bfloat16 ? 0x1p-9 : 0x1p-12);
-  return 8 * std::sqrt(passes) * (backend.is_gpu() ? on_gpu : 300 * 0x1p-24);
-}
+// For each pass of a network that the result has been through. In float32, the coarsest rounding is that of RoPE's
+// angles, 300 positions in.
+double allowed_error(int passes) { return 8 * std::sqrt(passes) * 300 * 0x1p-24; }
 
-// A model without an engine around it.
+// A model without an engine around it, in float32 on a GPU too. test/gpu/ runs drafters in their own types.
 struct Bare {
   Bare(const ops::Backend& backend, const fs::path& path, const draft::DraftSpec& spec = {}) {
     backend.activate();
     const Folder folder(path.string());
     const Json config = weights::read_config(folder);
     weights::Loader loader(backend, config, weights::open_shards(folder), {});
+    loader.compute_in(mx::float32);
     model = models::find_family(config["model_type"].string())({config, loader});
     drafter.emplace(spec, draft::Target{folder, config, loader, {}, 0, {}}, model);
     loader.refuse_unused();
@@ -42,7 +40,7 @@ struct Bare {
     while (loader.read_slice()) {
     }
     plan = std::make_shared<ops::KvPlan>(
-        cache::plan_cache(model->backend(), model->shape().cache, {backend.is_gpu() ? "" : "f32"}));
+        cache::plan_cache(model->backend(), model->shape().cache, {"f32"}));
   }
 
   mx::array run(models::Batch batch, std::span<const uint32_t> tokens, int wanted) const {
@@ -82,13 +80,11 @@ void check_guesses(const fs::path& fixture, const Bare& bare, std::vector<cache:
     for (int row = 0; row < int(tips.size()); ++row) {
       const auto finite = [](const mx::array& x) { return floats_of(mx::where(mx::isneginf(x), mx::array(0.0f), x)); };
       const double error = relative_error(finite(ops::rows_of(level.logits, row, 1)), finite(wanted));
-      CHECK(error <= allowed_error(backend, 2 + depth), name_of(backend), " depth ", depth, " row ", row, ": ", error);
-      // The fixtures' margins are not wide enough for a GPU, and a wrong guess changes the next logits.
-      if (backend.is_gpu() && ids_of(level.tokens)[row] != guesses[depth]) return;
+      CHECK(error <= allowed_error(2 + depth), name_of(backend), " depth ", depth, " row ", row, ": ", error);
       CHECK(ids_of(level.tokens)[row] == guesses[depth], name_of(backend), " depth ", depth, " row ", row);
       if (!weights::open_safetensors(fixture / "expected.safetensors").contains("chances")) continue;
       const float chance = floats_of(read_expected(fixture, "chances"))[depth];
-      CHECK(std::abs(floats_of(*level.chances)[row] - chance) <= allowed_error(backend, 2), name_of(backend));
+      CHECK(std::abs(floats_of(*level.chances)[row] - chance) <= allowed_error(2), name_of(backend));
     }
   }
 }
@@ -143,7 +139,7 @@ TEST("drafters: a branch of a tree has the logits of its own path") {
       branching.depths = {7, 8, 9, 9, 8, 9};
       const auto actual = floats_of(ops::rows_of(bare.run({{branching}, {}}, tree, 6), 4, 2));
       const auto expected = floats_of(bare.run({{second.extend(3)}, {}}, path, 2));
-      CHECK(backend.plain ? relative_error(actual, expected) <= allowed_error(bare.model->backend(), 2)
+      CHECK(backend.plain ? relative_error(actual, expected) <= allowed_error(2)
                           : actual == expected,
             name, ' ', name_of(backend), ' ', relative_error(actual, expected));
     }
@@ -178,7 +174,7 @@ TEST("diffusion: a canvas has transformers' logits, with and without self-condit
       const mx::array logits = bare.run(batch, ids_of(mx::take(read_expected(fixture, "canvases"), step, 0)), 8);
       const double error =
           relative_error(floats_of(logits), floats_of(mx::take(read_expected(fixture, "logits"), step, 0)));
-      CHECK(error <= allowed_error(bare.model->backend(), 1), name_of(backend), " step ", step, ": ", error);
+      CHECK(error <= allowed_error(1), name_of(backend), " step ", step, ": ", error);
       cache.rewind(int(prompt.size()));
     }
   }

@@ -1,27 +1,15 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { convert, type Model } from "../../lib/index.js";
+import { convert } from "../../lib/index.js";
 import { needs } from "../audio/support.js";
-import { logSoftmax, newFolder, open, relativeError } from "../model/support.js";
+import { newFolder, open } from "../model/support.js";
 import { FLOAT16_CACHE, INT8_INPUTS } from "../model/tolerances.js";
 import { ROOT } from "../support.js";
-import { expected, messagesOf, tiny } from "./support.js";
+import { errorOf, expected, messagesOf, tiny } from "./support.js";
 
 needs("ffmpeg");
 const cases = expected("tiny");
-
-/** Of the next token's 100 likeliest logits. The log-probabilities are shifted by transformers' own normaliser. */
-async function errorOf(model: Model, { messages, logits }) {
-  const { logprobs } = await model.generate(await messagesOf(messages), {
-    maxTokens: 1,
-    logprobs: 100,
-    ignoreEos: true,
-  });
-  const top = logprobs?.[0].top ?? [];
-  const normaliser = logits[0] - logSoftmax(logits)[0];
-  return relativeError([top.map(({ logprob }) => logprob + normaliser)], [top.map(({ token }) => logits[token])]);
-}
 
 describe.each(Object.keys(cases))("%s", (family) => {
   const one = cases[family];

@@ -10,7 +10,7 @@ import { readProcessor } from "../../lib/media/processor.js";
 import { MediaPrompt } from "../../lib/media/prompt.js";
 import { MediaReader } from "../../lib/media/reader.js";
 import { checkPrompt, loadCodec } from "../../lib/text/index.js";
-import { newFolder } from "../model/support.js";
+import { logSoftmax, newFolder, relativeError } from "../model/support.js";
 import { ROOT } from "../support.js";
 
 /** Written by scripts/oracles/media_files.py and media_prompts.py. */
@@ -104,4 +104,16 @@ export async function answer(model: Model, prompt: Prompt, options = {}) {
     token,
     logprob,
   ]);
+}
+
+/** Of the next token's 100 likeliest logits. The log-probabilities are shifted by transformers' own normaliser. */
+export async function errorOf(model: Model, { messages, logits }) {
+  const { logprobs } = await model.generate(await messagesOf(messages), {
+    maxTokens: 1,
+    logprobs: 100,
+    ignoreEos: true,
+  });
+  const top = logprobs?.[0].top ?? [];
+  const normaliser = logits[0] - logSoftmax(logits)[0];
+  return relativeError([top.map(({ logprob }) => logprob + normaliser)], [top.map(({ token }) => logits[token])]);
 }
