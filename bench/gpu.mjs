@@ -51,7 +51,7 @@ function shown(name, result) {
 
 function ours(script, kernels, job) {
   process.env.MLX_INFERENCE_KERNELS = kernels;
-  return shown(`${kernels} ${job.layout ?? ""}`.trim(), executeScript(benchFile(`measure/${script}.mjs`), job));
+  return shown(kernels, executeScript(benchFile(`measure/${script}.mjs`), job));
 }
 
 function cell(result, peer, index, target) {
@@ -63,17 +63,14 @@ function cell(result, peer, index, target) {
 function modelRows({ name, works }, job) {
   const fast = ours("ours-gpu", OUR_KERNELS, job);
   const peer = shown("mlx-lm", JSON.parse(python(benchFile("measure/run_mlx_lm.py"), JSON.stringify(job))));
-  const [stock, paged] = [undefined, "paged"].map((layout) => ours("ours-gpu", "mlx", { ...job, layout }));
+  const stock = ours("ours-gpu", "mlx", job);
   const rows = works.map(([{ label }, target, stockTarget], i) => ({
     [peer.card]: `Qwen3-${name}, ${label}`,
     "mlx-lm, tok/s": Math.round(median(peer.samples[i])),
     "Our kernels": cell(fast, peer, i, target),
     "MLX's operations": cell(stock, peer, i, stockTarget),
-    "The same, paged": cell(paged, peer, i, stockTarget),
   }));
-  const starts = [peer, fast, stock, paged].map(
-    (result) => `${result.load.toFixed(1)} + ${result.firstReply.toFixed(1)} s`,
-  );
+  const starts = [peer, fast, stock].map((result) => `${result.load.toFixed(1)} + ${result.firstReply.toFixed(1)} s`);
   const cells = ["Load + first reply", ...starts];
   return [...rows, Object.fromEntries(Object.keys(rows[0]).map((column, i) => [column, cells[i]]))];
 }

@@ -23,6 +23,11 @@ inline uint bytes_of(uint first, uint second, int index) {
   return __byte_perm(first, second, index | (4 + index) << 8);
 }
 
+// Half `index` of each word.
+inline uint halves_of(uint first, uint second, int index) {
+  return __byte_perm(first, second, index ? 0x7632 : 0x5410);
+}
+
 // sums[16][8] += a[16][16] b[16][8], over a warp. Lane 4 g + t holds, of `a`, rows g and g + 8 at columns 2 t and 2 t +
 // 1, then the same 8 columns on; of `b`, column g at those rows; and of the sums, rows g and g + 8 at columns 2 t and 2
 // t + 1.

@@ -76,3 +76,18 @@ inline uint add_bytes(uint bytes, uint start) {
 }
 
 inline void add_to(uint* counter, uint amount) { atomicAdd(counter, amount); }
+
+// A kernel that calls this may start while the one before it runs. Until then, each of its threads may read only what
+// is older than that one, and write nothing.
+inline void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+// Asks for some bytes, in whole sixteens, to be brought into the second-level cache.
+inline void fetch_ahead(const void* from, int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+#endif
+}

@@ -6,7 +6,7 @@
 // A lane decodes whole runs, so it holds other inputs than a tensor core assumes. The order of a sum's terms is free,
 // so it takes the same ones of the input.
 
-#include "cuda/instructions.h"
+#include "cuda/pairs.h"
 #include "metal/product.h"
 
 // Sizes of a row in one step. A piece is 16 bytes, and padding keeps two rows out of each other's banks. Scales are
@@ -44,12 +44,7 @@ inline uint4 decode(const Run& run, int piece) {
     if constexpr (CODING == kFloats) {
       pairs[i] = run.words[at / 2];
     } else if constexpr (CODING == kAffine && BITS == 4) {
-      // In the low bits of 1,024 or of 128, a code counts as itself.
-      constexpr uint kTwice = 0x10001, kLift = (IS_HALF ? 0x6400 : 0x4300) * kTwice,
-                     kOne = (IS_HALF ? 0x3c00 : 0x3f80) * kTwice;
-      const uint lifted = and_or(bytes_of(run.words[piece], run.words[piece] >> 4, i), 15 * kTwice, kLift);
-      pairs[i] = pair_fma(pair_fma(lifted, kOne, kLift | 0x8000 * kTwice), as_type<ushort>(run.scale) * kTwice,
-                          as_type<ushort>(run.bias) * kTwice);
+      pairs[i] = pair_from_codes(run, bytes_of(run.words[piece], run.words[piece] >> 4, i));
     } else {
       pairs[i] = pair_of(fma(term(run, at) - lift(at), scale_of(run), bias_of(run)),
                          fma(term(run, at + 1) - lift(at + 1), scale_of(run), bias_of(run)));

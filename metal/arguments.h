@@ -15,6 +15,9 @@ enum { kNoCurve, kSilu, kSigmoid, kGelu, kGeluTanh, kSoftCap, kClampedSilu };
 
 enum { kFloats, kAffine, kMxfp4, kNvfp4, kMxfp8, kTrellis, kTransposedTrellis };
 
+// The threads of a group of cuda/row_product.cu, and the groups that fill a processor.
+enum { kRowThreads = 256, kRowGroups = 2 };
+
 struct ProductArguments {
   // Of the output, and the inputs of each.
   int rows, depth;
@@ -30,6 +33,8 @@ struct ProductArguments {
   int fan, summed, weighted;
   // The room for one expert in the lists of visits.
   int list_length;
+  // For cuda/row_product.cu: the rows of weights that a warp takes, an even number up to 32.
+  int band_rows;
 };
 
 // A table holds three numbers for each token: its position, its place in the cache's arrays, and the index in the table
@@ -58,6 +63,10 @@ struct RouteArguments {
 struct SampleArguments {
   int count, top_k;
   float temperature, top_p, min_p, uniform;
+};
+
+struct RangeArguments {
+  int count, split, high_end;
 };
 
 struct LookUpArguments {

@@ -28,6 +28,14 @@ inline void attention(AttentionArguments a, Place place, threadgroup float* shar
   const size_t rows = size_t(key_head) * a.capacity;
   const size_t first_head = size_t(token) * a.query_heads + head;
 
+  // The keys and the values of the first four pages.
+  const int ahead = max(from, (from / kPagePositions + place.index / 2) * kPagePositions);
+  if (BITS == 0 && place.index < 8 && ahead < to && head % (a.query_heads / a.key_heads) == 0) {
+    const int count = min(to - ahead, kPagePositions - ahead % kPagePositions), size = DIM * int(sizeof(Held));
+    fetch_ahead((place.index % 2 ? values : keys) + (rows + place_of(table, token, ahead)) * size, count * size);
+  }
+  await_inputs();
+
   if (simd < SHARE || (simd < SHARE + 2 && a.stores && from < end && to == end)) {
     const int kind = simd < SHARE ? kQuery : kKey + simd - SHARE;
     const Head own = HEAD(token, kind, simd < SHARE ? head + simd : key_head);

@@ -3,6 +3,7 @@
 #include "metal/pages.h"
 
 inline void merge(AttentionArguments a, Place place, threadgroup float* head, const device float* all, device T* out) {
+  await_inputs();
   const device float* parts = all + size_t(place.x) * a.splits * (DIM + 2);
   float highest = LOWEST;
   for (int split = place.index % 32; split < a.splits; split += 32)

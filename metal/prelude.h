@@ -10,3 +10,6 @@ inline uint add_bytes(uint bytes, uint start) {
 inline void add_to(threadgroup uint* counter, uint amount) {
   atomic_fetch_add_explicit((threadgroup atomic_uint*)counter, amount, memory_order_relaxed);
 }
+
+inline void await_inputs() {}
+inline void fetch_ahead(const device void*, int) {}

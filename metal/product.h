@@ -30,3 +30,15 @@ inline int part_of(Band band, int row) { return row < band.width ? band.part : 1
 inline int row_of(Band band, int row) {
   return min(band.first + (row < band.width ? row : row - band.width), band.outputs - 1);
 }
+
+// To one output, and to its factor if it is gated, for each visit that it sums.
+inline void add_biases(ProductArguments a, Band band, int column, int first_visit, const device uint* visits,
+                       const device float* shares, const device T* bias, const device T* factor_bias,
+                       thread float& value, thread float& factor) {
+#pragma unroll 1
+  for (int visit = first_visit; a.biased && visit < first_visit + a.summed; ++visit) {
+    const int at = (a.expert_rows ? int(visits[visit]) * band.outputs : 0) + column;
+    if (a.biased >> band.part & 1) value += float(bias[at]) * (a.weighted ? shares[visit] : 1.0f);
+    if (a.gated && (a.biased & 2)) factor += float(factor_bias[at]);
+  }
+}

@@ -75,11 +75,7 @@ inline void product(ProductArguments a, Place place, threadgroup float* shared, 
   const float shrink = a.normed ? rsqrt(squares / float(a.depth) + a.eps) : 1.0f;
   value *= shrink;
   factor *= shrink;
-  for (int visit = first * a.summed; a.biased && visit < (first + 1) * a.summed; ++visit) {
-    const int at = (a.expert_rows ? int(visits[visit]) * band.outputs : 0) + column;
-    if (a.biased >> band.part & 1) value += float(OF_PART(band.part, bias)[at]) * (a.weighted ? shares[visit] : 1.0f);
-    if (a.gated && (a.biased & 2)) factor += float(bias1[at]);
-  }
+  add_biases(a, band, column, first * a.summed, visits, shares, OF_PART(band.part, bias), bias1, value, factor);
   const size_t at = size_t(first + token) * band.outputs + column;
   OF_PART(band.part, out)[at] = T(activate(a, value, factor) + (a.added ? float(residual[at]) : 0.0f));
 }

@@ -1,10 +1,10 @@
-// Chooses and weighs each token's experts, as cpu::route does. A group is one SIMD group, and takes one token.
+// Chooses and weighs each token's experts, as cpu::route does. A group takes one token.
 
 #include "metal/numbers.h"
 
-inline void hide_other_groups(RouteArguments a, int lane, threadgroup float* ranks, threadgroup float* worths) {
+inline void hide_other_groups(RouteArguments a, Place place, threadgroup float* ranks, threadgroup float* worths) {
   const int size = a.experts / a.groups;
-  for (int group = lane; group < a.groups; group += 32) {
+  for (int group = place.index; group < a.groups; group += place.threads) {
     float best = LOWEST, second = LOWEST;
     for (int i = group * size; i < (group + 1) * size; ++i) {
       second = max(second, min(best, ranks[i]));
@@ -13,45 +13,49 @@ inline void hide_other_groups(RouteArguments a, int lane, threadgroup float* ran
     worths[group] = best + second;
   }
   sync_group();
-  for (int i = lane; i < a.experts; i += 32) {
+  for (int i = place.index; i < a.experts; i += place.threads) {
     int better = 0;
     for (int group = 0, own = i / size; group < a.groups; ++group)
       better += worths[group] > worths[own] || (worths[group] == worths[own] && group < own);
     if (better >= a.kept_groups) ranks[i] = LOWEST;
   }
+  sync_group();
 }
 
 inline void route(RouteArguments a, Place place, threadgroup float* ranks, const device T* all_logits,
                   const device float* preferences, const device float* gains, device uint* choices,
                   device float* shares) {
-  const int lane = place.index;
+  await_inputs();
   const device T* logits = all_logits + size_t(place.x) * a.experts;
   threadgroup float* spare = ranks + a.experts;
-  float top = LOWEST, total = 0;
-  for (int i = lane; i < a.experts; i += 32) {
+  for (int i = place.index; i < a.experts; i += place.threads) {
     const float logit = float(logits[i]);
-    top = max(top, logit);
     // A NaN ranks lowest, so that the choices are distinct and in range.
     ranks[i] = max(LOWEST, a.sigmoid ? logistic(logit) + (a.has_preferences ? preferences[i] : 0.0f) : logit);
   }
-  top = lanes_max(top, 32);
-  for (int i = lane; i < a.experts; i += 32) total += exp(float(logits[i]) - top);
-  total = lanes_sum(total, 32);
   sync_group();
-  if (a.kept_groups < a.groups) hide_other_groups(a, lane, ranks, spare);
+  if (a.kept_groups < a.groups) hide_other_groups(a, place, ranks, spare);
 
-  for (int n = 0; n < a.chosen; ++n) {
-    float best = 2 * LOWEST;
-    int index = 0;
-    for (int i = lane; i < a.experts; i += 32) {
-      if (ranks[i] > best) index = i;
-      best = max(best, ranks[i]);
-    }
-    index = -int(lanes_max(best == lanes_max(best, 32) ? float(-index) : LOWEST, 32));
-    if (index % 32 == lane) ranks[index] = 2 * LOWEST;
-    if (n % 32 == lane) spare[n] = float(index);
+  // Four threads count the experts that are better than one.
+  for (int start = 0; start < a.experts; start += place.threads / 4) {
+    const int own = min(start + place.index / 4, a.experts - 1);
+    const float rank = ranks[own];
+    int better = 0;
+#pragma unroll 8
+    for (int i = place.index % 4; i < a.experts; i += 4) better += ranks[i] > rank || (ranks[i] == rank && i < own);
+    better = lanes_sum(better, 4);
+    if (better < a.chosen && place.index % 4 == 0) spare[better] = float(own);
   }
+  sync_group();
+  if (place.index >= 32) return;
 
+  const int lane = place.index;
+  float top = float(logits[int(spare[0])]), total = 1;
+  if (!a.sigmoid && !a.renormalise) {
+    total = 0;
+    for (int i = lane; i < a.experts; i += 32) total += exp(float(logits[i]) - top);
+    total = lanes_sum(total, 32);
+  }
   float chosen_total = 0;
   for (int n = lane; n < a.chosen; n += 32) {
     const float logit = float(logits[int(spare[n])]);

@@ -2,7 +2,7 @@
 import { randomInt } from "node:crypto";
 import { loadModel } from "mlx-inference";
 
-const { source, works, runs, layout } = JSON.parse(process.argv[2]);
+const { source, works, runs } = JSON.parse(process.argv[2]);
 // A kernel that gave way to its twin would spoil the figures.
 process.on("warning", (warning) => {
   throw warning;
@@ -10,7 +10,7 @@ process.on("warning", (warning) => {
 
 const started = performance.now();
 // Random weights repeat themselves, which drafts would turn into speed.
-const options = { device: "gpu", maxConcurrency: 32, prefixCache: false, draft: false, kvCache: { layout } };
+const options = { device: "gpu", maxConcurrency: 32, prefixCache: false, draft: false };
 const model = await loadModel(source, options);
 const loaded = performance.now();
 

@@ -210,7 +210,8 @@ void Runner::run_step(bool drafts, bool encodes) {
   std::iota(order.begin(), order.end(), 0);
   // MLX's attention takes neighbours together if they are alike.
   if (backend.plain && !backend.shaders)
-    std::ranges::stable_sort(order, {}, [&](size_t i) { return std::pair(granted[i], rows_[i]->request->cache().length()); });
+    std::ranges::stable_sort(order, {},
+                             [&](size_t i) { return std::pair(granted[i], rows_[i]->request->cache().length()); });
   for (const size_t i : order) {
     if (!granted[i]) continue;
     if (rows_[i]->media) granted[i] = rows_[i]->media->fit(rows_[i]->request->cache().length(), granted[i]);

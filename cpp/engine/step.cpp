@@ -1,9 +1,12 @@
 #include "engine/step.h"
 
 #include "engine/trace.h"
+#include "gpu/runtime.h"
 #include "ops/primitive.h"
 
 namespace mi::engine {
+
+constexpr uint32_t kMostEagerTokens = 64;
 
 void Step::add(std::shared_ptr<Row> row, int count) {
   rows_.push_back(std::move(row));
@@ -39,10 +42,16 @@ void Step::launch(const models::LanguageModel& model, bool at_once) {
   mx::array embedded =
       models::splice(mx::astype(model.embed(*batch.tokens), plan_->backend.dtype), batch.inserts,
                      [](const models::Insert& insert, const mx::array&) { return insert.features[0]; });
+  // Eager kernels hold their memory until the step is over, and the host may not read what they give.
+  const bool eager =
+      plan_->backend.kernels_name() == "cuda" && end <= kMostEagerTokens && !plan_->mirrored && !batch.observe;
+  const gpu::Runtime::Eagerly on_gpu(eager ? plan_->backend.shaders : nullptr);
   // Or all the layers would be lazy.
   if (!plan_->backend.plain) embedded.eval();
+  if (eager) mx::async_eval(embedded);
   const mx::array hidden = model.forward(embedded, batch);
   result_ = any_logits ? model.logits(hidden) : hidden;
+  if (eager) result_ = mx::copy(*result_);
   if (any_logits && batch.observe) batch.observe("logits", *result_);
   if (at_once) mx::async_eval(*result_);
 }

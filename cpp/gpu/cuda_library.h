@@ -11,6 +11,7 @@ namespace mi::gpu::cuda {
 
 // Of the card, as 90 for 9.0.
 int capability();
+int processors();
 
 // Machine code for the card.
 std::string compile(const std::string& text);
@@ -20,8 +21,20 @@ void* load(const std::string& code, int shared_bytes);
 
 void* address_of(const mx::array& array);
 
-// Adds a launch to the stream's work, after whatever there writes these arrays. `parameters` point at the values.
-void enqueue(mx::Stream stream, void* function, Grid grid, int shared_bytes, void** parameters,
-             const std::vector<mx::array>& inputs, const std::vector<mx::array>& outputs);
+struct Start {
+  void* function;
+  Grid grid;
+  // They point at the values.
+  void** parameters;
+  // As await_inputs in cuda/prelude.h describes.
+  bool early;
+};
+
+// Adds a launch to the stream's work, after whatever there writes these arrays.
+void enqueue(mx::Stream stream, const Start& start, const std::vector<mx::array>& inputs,
+             const std::vector<mx::array>& outputs);
+
+// Another thread calls it once the work so far has been sent to the card, and done.
+void when_done(mx::Stream stream, std::function<void()> task);
 
 }  // namespace mi::gpu::cuda

@@ -58,6 +58,7 @@ class Buffers {
 struct Compiled {
   std::string code;
   int shared_bytes;
+  bool starts_early;
   Buffers& buffers;
   void* function = nullptr;
 };
@@ -67,13 +68,12 @@ bool is_walked(const Runtime::Launch& launch, size_t index) {
   return launch.inputs[index] && launch.variant.source->inputs[index] != 's';
 }
 
-class CudaLaunch : public mx::Primitive {
+// A launch but for the arrays that MLX knows of.
+class Call {
  public:
-  CudaLaunch(Compiled& kernel, const Runtime::Launch& launch)
-      : mx::Primitive(mx::default_stream(mx::Device::gpu)),
-        kernel_(kernel),
-        grid_(launch.grid),
-        arguments_(launch.arguments) {
+  Call(Compiled& kernel, const Runtime::Launch& launch)
+      : kernel_(kernel), grid_(launch.grid), arguments_(launch.arguments) {
+    grid_.shared_floats = launch.shared_floats();
     for (const Operand input : launch.inputs) {
       if (input && !is_walked(launch, count_)) addresses_[count_] = cuda::address_of(*input);
       walked_[count_] = is_walked(launch, count_);
@@ -82,22 +82,16 @@ class CudaLaunch : public mx::Primitive {
     for (const mx::Shape& shape : launch.shapes) walked_[count_++] = !shape.empty();
   }
 
-  const char* name() const override { return "CudaLaunch"; }
-
-  void eval_cpu(const std::vector<mx::array>&, std::vector<mx::array>&) override {
-    throw std::logic_error("a GPU kernel was sent to the CPU");
-  }
-
-  void eval_gpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) override {
+  void make(mx::Stream stream, const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) {
     if (!kernel_.function) kernel_.function = cuda::load(kernel_.code, kernel_.shared_bytes);
-    for (mx::array& output : outputs) kernel_.buffers.give_to(output, stream());
+    for (mx::array& output : outputs) kernel_.buffers.give_to(output, stream);
     void* parameters[1 + kMaxOperands] = {&arguments_};
     for (size_t i = 0, next = 0; i < count_; next += walked_[i++]) {
       if (walked_[i])
         addresses_[i] = cuda::address_of(next < inputs.size() ? inputs[next] : outputs[next - inputs.size()]);
       parameters[1 + i] = &addresses_[i];
     }
-    cuda::enqueue(stream(), kernel_.function, grid_, kernel_.shared_bytes, parameters, inputs, outputs);
+    cuda::enqueue(stream, {kernel_.function, grid_, parameters, kernel_.starts_early}, inputs, outputs);
   }
 
  private:
@@ -109,6 +103,29 @@ class CudaLaunch : public mx::Primitive {
   size_t count_ = 0;
 };
 
+class CudaLaunch : public mx::Primitive {
+ public:
+  CudaLaunch(mx::Stream stream, const Call& call) : mx::Primitive(stream), call_(call) {}
+
+  const char* name() const override { return "CudaLaunch"; }
+
+  void eval_cpu(const std::vector<mx::array>&, std::vector<mx::array>&) override {
+    throw std::logic_error("a GPU kernel was sent to the CPU");
+  }
+
+  void eval_gpu(const std::vector<mx::array>& inputs, std::vector<mx::array>& outputs) override {
+    call_.make(stream(), inputs, outputs);
+  }
+
+ private:
+  Call call_;
+};
+
+// Whether it is there, or will be by the time that the stream comes to new work.
+bool is_under_way(const mx::array& x, mx::Stream stream) {
+  return x.status() != mx::array::Status::unscheduled && (!x.event().valid() || x.event().stream() == stream);
+}
+
 bool is_row_major(const mx::array& x) {
   if (x.status() != mx::array::Status::unscheduled) return x.flags().row_contiguous;
   const mx::Primitive& maker = x.primitive();
@@ -118,7 +135,7 @@ bool is_row_major(const mx::array& x) {
 class CudaRuntime : public Runtime {
  public:
   // Hopper has room for two groups of 112 KB, and every other card with these tensor cores for one of 99.
-  CudaRuntime() : Runtime("cuda", cuda::capability() >= 80, cuda::capability() == 90 ? 112 : 99) {}
+  CudaRuntime() : Runtime("cuda", cuda::capability() >= 80, cuda::capability() == 90 ? 112 : 99, cuda::processors()) {}
 
  private:
   Kernel compile(const Variant& variant, const std::string& entry, const std::string& text) override {
@@ -128,21 +145,47 @@ class CudaRuntime : public Runtime {
       parameters += join(", Address array", i);
       operands += join(", array", i);
     }
-    const std::string whole = join(text, "extern \"C\" __global__ void kernel(const ", source.arguments, " arguments",
-                                   parameters, ") {\nextern __shared__ float4 shared[];\n", entry,
+    const std::string whole = join(text, "#ifndef LAUNCH_BOUNDS\n#define LAUNCH_BOUNDS\n#endif\n",
+                                   "extern \"C\" __global__ void LAUNCH_BOUNDS kernel(const ", source.arguments,
+                                   " arguments", parameters, ") {\nextern __shared__ float4 shared[];\n", entry,
                                    "(arguments, here<Place>(), (float*)shared", operands, ");\n}\n");
-    Compiled& kernel = compiled_.emplace_back(Compiled{cuda::compile(whole), 4 * variant.shared_floats, buffers_});
-    return [&kernel](const Launch& launch) {
-      std::vector<mx::array> inputs;
-      inputs.reserve(launch.inputs.size());
-      for (size_t i = 0; i < launch.inputs.size(); ++i) {
-        const Operand input = launch.inputs[i];
-        if (is_walked(launch, i)) inputs.push_back(is_row_major(*input) ? *input : mx::contiguous(*input));
-      }
-      return launch.results_of(std::make_shared<CudaLaunch>(kernel, launch), std::move(inputs));
-    };
+    const bool starts_early =
+        cuda::capability() >= 90 && text.find("await_inputs();") != std::string::npos && !getenv("X_NOPDL");
+    Compiled& kernel =
+        compiled_.emplace_back(Compiled{cuda::compile(whole), 4 * variant.shared_floats, starts_early, buffers_});
+    return [this, &kernel](const Launch& launch) { return start(Call(kernel, launch), launch); };
   }
 
+  std::vector<mx::array> start(Call call, const Launch& launch) {
+    const mx::Stream stream = mx::default_stream(mx::Device::gpu);
+    std::vector<mx::array> inputs;
+    inputs.reserve(launch.inputs.size());
+    for (size_t i = 0; i < launch.inputs.size(); ++i) {
+      const Operand input = launch.inputs[i];
+      if (is_walked(launch, i)) inputs.push_back(is_row_major(*input) ? *input : mx::contiguous(*input));
+    }
+    static const bool lazy = getenv("X_LAZY");
+    if (lazy || !eager_ || !std::ranges::all_of(inputs, [&](const mx::array& x) { return is_under_way(x, stream); }))
+      return launch.results_of(std::make_shared<CudaLaunch>(stream, call), std::move(inputs));
+    std::vector<mx::array> outputs = launch.results_of(nullptr, {});
+    call.make(stream, inputs, outputs);
+    for (const mx::array& input : inputs) in_use_.push_back(input.data_shared_ptr());
+    for (const mx::array& output : outputs) {
+      output.set_status(mx::array::Status::evaluated);
+      in_use_.push_back(output.data_shared_ptr());
+    }
+    return outputs;
+  }
+
+  void end_eagerness() override {
+    if (in_use_.empty()) return;
+    const size_t count = in_use_.size();
+    cuda::when_done(mx::default_stream(mx::Device::gpu), [held = std::exchange(in_use_, {})] {});
+    in_use_.reserve(count);
+  }
+
+  // By kernels that were launched at once.
+  std::vector<std::shared_ptr<const void>> in_use_;
   Buffers buffers_;
   std::deque<Compiled> compiled_;
 };

@@ -5,7 +5,7 @@
 namespace mi::gpu {
 namespace {
 
-constexpr int kMaxExperts = 1024, kMixtureThreads = 256;
+constexpr int kMaxExperts = 1024, kMixtureThreads = 256, kMostRouteThreads = 512;
 
 const Source kRoute{"metal/route.metal", "RouteArguments", "Tff", "uf"};
 const Source kListVisits{"metal/list_visits.metal", "RouteArguments", "u", "u"};
@@ -28,7 +28,8 @@ std::vector<mx::array> route(Runtime& runtime, const cpu::Routing& r, const mx::
                                  preferences.has_value(),
                                  gains.has_value(),
                                  r.gain};
-  return runtime.launch(route_kernel(logits.dtype()), {tokens, 1, 1, 32}, arguments,
+  return runtime.launch(route_kernel(logits.dtype()),
+                        {tokens, 1, 1, std::min(kMostRouteThreads, round_up(4 * r.experts, 32))}, arguments,
                         {&logits, operand(preferences), operand(gains)}, {{tokens, r.chosen}, {tokens, r.chosen}});
 }
 

@@ -10,6 +10,7 @@ static_assert(int(cpu::Curve::silu) == kSilu && int(cpu::Curve::clamped_silu) ==
 
 constexpr std::string_view kInputs = "TTTufussTussTussT";
 const Source kFewRows{"metal/product.metal", "ProductArguments", kInputs, "TTT", {"CODING", "BITS", "GROUP", "TOKENS"}};
+const Source kOneRow{"cuda/row_product.cu", "ProductArguments", kInputs, "TTT", {"CODING", "BITS", "GROUP", "SUMMED"}};
 const Source kTiles{"cuda/tile_product.cu",
                     "ProductArguments",
                     kInputs,
@@ -42,6 +43,16 @@ Variant tile_variant(Tiling t, int coding, int bits, int group, mx::Dtype real, 
   return {&kTiles, real, floats, {coding, bits, group, t.tokens, t.strips, t.across, t.along, t.stages}};
 }
 
+// Its Staging, and the input in whole runs for each lane.
+int row_floats(int inputs, int run) { return 32 + kRowThreads + round_up(inputs, 32 * run) / 2; }
+
+// One wave of groups takes all the codes, so that each stages the input once. Floats gain nothing by that.
+int band_rows_of(const Runtime& runtime, int coding, const ProductArguments& a) {
+  const int rows = (a.outputs0 + a.outputs1 + a.outputs2) * (1 + a.gated) * a.rows;
+  return coding == kFloats ? 2
+                           : std::min(32, 2 * ceil_div(rows, 2 * runtime.processors * kRowGroups * kRowThreads / 32));
+}
+
 ProductArguments arguments_of(const Product& p) {
   ProductArguments a{};
   const auto outputs = [&](size_t part) { return part < p.parts.size() ? p.parts[part].outputs : 0; };
@@ -69,9 +80,14 @@ ProductArguments arguments_of(const Product& p) {
 
 Grid grid_of(const ProductKernel& kernel, const Product& product, const ProductArguments& a) {
   const auto [coding, bits, group, tokens, strips, across, along, stages] = kernel.variant.constants;
-  const int width = (kernel.on_tensor_cores ? 16 * strips * across : kBand) / (1 + a.gated);
+  const bool one_row = kernel.variant.source == &kOneRow;
+  const int width = (one_row ? a.band_rows : kernel.tiled ? 16 * strips * across : kBand) / (1 + a.gated);
   const int bands = ceil_div(a.outputs0, width) + ceil_div(a.outputs1, width) + ceil_div(a.outputs2, width);
-  if (!kernel.on_tensor_cores) {
+  if (one_row) {
+    return {ceil_div(bands, kRowThreads / 32), a.rows, 1, kRowThreads,
+            row_floats(a.summed * a.depth, run_of(coding, bits, group))};
+  }
+  if (!kernel.tiled) {
     const int runs = a.summed * a.depth / run_of(coding, bits, group);
     return {bands, ceil_div(a.rows, tokens), 1, std::min(kMostThreads, round_up(runs, 32))};
   }
@@ -83,7 +99,8 @@ Grid grid_of(const ProductKernel& kernel, const Product& product, const ProductA
 }  // namespace
 
 std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format format, mx::Dtype real, int depth,
-                                            int tokens, bool of_experts) {
+                                            int tokens, Use use) {
+  const bool of_experts = use.kind != Use::dense;
   const int coding = coding_of(format), bits = bits_of(format, real);
   if (depth % 8 || (!of_experts && tokens > (format.bits ? kMostTokens : kMostFloatTokens))) return std::nullopt;
 
@@ -97,12 +114,19 @@ std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format 
   // CUDA's own products with experts take minutes to compile, so there ours serve for any count.
   if (tokens > kFewTokens && !(of_experts && runtime.tensor_cores)) return std::nullopt;
   const int at_once = tokens == 1 || of_experts ? 1 : 4;
+  // A head's rows are too short for it.
+  if (at_once == 1 && use.kind != Use::heads && runtime.tensor_cores && real != mx::float32 &&
+      (coding == kFloats || (coding == kAffine && bits == 4)) &&
+      row_floats(std::max(1, use.summed) * depth, run_of(coding, bits, format.group)) <= runtime.shared_floats)
+    return ProductKernel{
+        {&kOneRow, real, runtime.shared_floats, {coding, bits, format.group, use.summed > 0}}, 1, false};
   const int floats = kMostThreads / 32 * at_once * (kBand + 1);
   return ProductKernel{{&kFewRows, real, floats, {coding, bits, format.group, at_once}}, at_once == 1 ? 1 : 2, false};
 }
 
 std::vector<mx::array> multiply(Runtime& runtime, const ProductKernel& kernel, const Product& product) {
-  const ProductArguments a = arguments_of(product);
+  ProductArguments a = arguments_of(product);
+  a.band_rows = band_rows_of(runtime, kernel.variant.constants[0], a);
   const auto& visits = product.visits;
   std::vector<Operand> inputs(kInputs.size());
   inputs[0] = &product.x;

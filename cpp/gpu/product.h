@@ -17,7 +17,7 @@ struct Weights {
 
 // How the rows of a product find their experts. The numbers are as in ProductArguments.
 struct Visits {
-  // Each visit's expert; or, for a kernel on tensor cores, `list_visits` of those.
+  // Each visit's expert; or, for a tiled kernel, `list_visits` of those.
   mx::array table;
   int tokens, expert_rows, fan = 1, summed = 1;
   std::optional<mx::array> shares = std::nullopt;
@@ -30,7 +30,7 @@ struct Product {
   std::vector<Weights> parts;
   cpu::Activation activation = {};
   std::optional<mx::array> residual = std::nullopt;
-  // The gains and the epsilon of an RMS norm of x, which only a kernel that is not on tensor cores takes.
+  // The gains and the epsilon of an RMS norm of x, which only a kernel that is not tiled takes.
   std::optional<std::pair<mx::array, float>> norm = std::nullopt;
   std::optional<Visits> visits = std::nullopt;
 };
@@ -39,12 +39,18 @@ struct Product {
 struct ProductKernel {
   Variant variant;
   int least_tokens;
-  bool on_tensor_cores;
+  bool tiled;
+};
+
+struct Use {
+  enum { dense, heads, experts } kind = dense;
+  // Visits whose weighted sum is wanted, or 0.
+  int summed = 0;
 };
 
 // None if MLX's own product is the better one. The format is one that MLX has, or a trellis.
 std::optional<ProductKernel> product_kernel(const Runtime& runtime, cpu::Format format, mx::Dtype real, int depth,
-                                            int tokens, bool of_experts = false);
+                                            int tokens, Use use = {});
 
 std::vector<mx::array> multiply(Runtime& runtime, const ProductKernel& kernel, const Product& product);
 

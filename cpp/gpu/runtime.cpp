@@ -49,6 +49,14 @@ mx::Dtype Variant::type_of(char letter) const {
 
 std::vector<mx::array> Runtime::Launch::results_of(const std::shared_ptr<mx::Primitive>& primitive,
                                                    std::vector<mx::array> read) const {
+  if (!primitive) {
+    std::vector<mx::array> bare;
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      if (!shapes[i].empty())
+        bare.push_back(mx::array(shapes[i], variant.type_of(variant.source->outputs[i]), nullptr, {}));
+    }
+    return bare;
+  }
   std::vector<mx::Shape> present;
   std::vector<mx::Dtype> types;
   for (size_t i = 0; i < shapes.size(); ++i) {
@@ -58,6 +66,16 @@ std::vector<mx::array> Runtime::Launch::results_of(const std::shared_ptr<mx::Pri
   }
   if (present.size() == 1) return {mx::array(std::move(present[0]), types[0], primitive, std::move(read))};
   return mx::array::make_arrays(std::move(present), types, primitive, read);
+}
+
+Runtime::Eagerly::Eagerly(Runtime* runtime) : runtime_(runtime) {
+  if (runtime_) runtime_->eager_ = true;
+}
+
+Runtime::Eagerly::~Eagerly() {
+  if (!runtime_) return;
+  runtime_->eager_ = false;
+  runtime_->end_eagerness();
 }
 
 std::string Runtime::read(const std::string& file) const {
@@ -96,7 +114,9 @@ bool Runtime::trusts(std::initializer_list<Variant> variants, const std::functio
   // They are trusted during their own trial.
   const auto [verdict, is_new] = verdicts_.try_emplace(keys, true);
   if (!is_new) return verdict->second;
+  const bool eager = std::exchange(eager_, false);
   const std::string found = fault();
+  eager_ = eager;
   if (found.empty()) return true;
   warn(faults_.emplace_back(join("The GPU kernel ", variants.begin()->source->file, " failed its check: ", found)));
   return verdict->second = false;

@@ -39,6 +39,8 @@ struct Variant {
 
 struct Grid {
   int x, y, z, threads;
+  // If it needs fewer than its variant allows.
+  int shared_floats = 0;
   auto operator<=>(const Grid&) const = default;
 };
 
@@ -51,8 +53,11 @@ class Runtime {
  public:
   using Words = std::array<int64_t, 10>;
 
-  Runtime(const char* language, bool has_tensor_cores, int shared_kilobytes = 99)
-      : name(language), tensor_cores(has_tensor_cores), shared_floats(shared_kilobytes * 256) {}
+  Runtime(const char* language, bool has_tensor_cores, int shared_kilobytes = 99, int processor_count = 1)
+      : name(language),
+        tensor_cores(has_tensor_cores),
+        shared_floats(shared_kilobytes * 256),
+        processors(processor_count) {}
   virtual ~Runtime() = default;
 
   // An output whose shape is empty will not be written, and is left out of the result.
@@ -76,6 +81,20 @@ class Runtime {
   const bool tensor_cores;
   // The most that a group on tensor cores should take.
   const int shared_floats;
+  const int processors;
+
+  // While one lives, a kernel whose inputs are on their way may be launched at once, which halves the host's work. MLX
+  // takes its results to be there already. So only the GPU may read them, until an array that follows is evaluated.
+  class Eagerly {
+   public:
+    // Does nothing for null.
+    explicit Eagerly(Runtime* runtime);
+    ~Eagerly();
+    Eagerly(const Eagerly&) = delete;
+
+   private:
+    Runtime* runtime_;
+  };
 
   struct Launch {
     const Variant& variant;
@@ -84,7 +103,8 @@ class Runtime {
     std::span<const Operand> inputs;
     std::span<const mx::Shape> shapes;
 
-    // The outputs that are present, as lazy arrays.
+    int shared_floats() const { return grid.shared_floats ? grid.shared_floats : variant.shared_floats; }
+    // The outputs that are present, as lazy arrays. Without a primitive, they are for the caller to fill.
     std::vector<mx::array> results_of(const std::shared_ptr<mx::Primitive>& primitive,
                                       std::vector<mx::array> read) const;
   };
@@ -95,6 +115,9 @@ class Runtime {
   virtual std::string read(const std::string& file) const;
   // `text` defines the function `entry`, and all that it needs.
   virtual Kernel compile(const Variant& variant, const std::string& entry, const std::string& text) = 0;
+  virtual void end_eagerness() {}
+
+  bool eager_ = false;
 
  private:
   using Key = decltype(std::declval<Variant>().key());

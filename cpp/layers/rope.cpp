@@ -13,9 +13,10 @@ namespace {
 constexpr int kMaxPositions = 1 << 24;
 constexpr double kTurn = 2 * std::numbers::pi;
 
+// Rounded as they were in training, since a last bit grows with the position.
 std::vector<double> frequencies_of(double theta, int head_dim) {
   std::vector<double> frequencies;
-  for (int i = 0; i < head_dim; i += 2) frequencies.push_back(std::pow(theta, -double(i) / head_dim));
+  for (int i = 0; i < head_dim; i += 2) frequencies.push_back(1 / float(std::pow(theta, float(i) / float(head_dim))));
   return frequencies;
 }
 

@@ -14,7 +14,8 @@ std::optional<mx::array> attend_with_shaders(const Backend& backend, const Place
   if (std::ranges::none_of(placement.segments, is_moved)) return gpu_attend(backend, placement, layer, heads, pattern);
   const std::array gains{query_norm(pattern.norms), key_norm(pattern.norms), value_norm(pattern.norms)};
   for (size_t i = 0; i < heads.size(); ++i)
-    heads[i] = merge_heads(prepare_heads(placement, heads[i], placement.shape().dim, gains[i], i < 2 ? pattern.rope : nullptr));
+    heads[i] = merge_heads(
+        prepare_heads(placement, heads[i], placement.shape().dim, gains[i], i < 2 ? pattern.rope : nullptr));
   return gpu_attend(backend, placement, layer, heads, {pattern.scale, nullptr, {}, pattern.cap, pattern.sinks});
 }
 

@@ -36,8 +36,9 @@ Selection select_in(const PlainLayer& cache, const mx::array& q, const mx::array
       const Segment& segment = placement.segments[i];
       auto& mask = selection.masks.emplace_back();
       if (segment.end() <= count) continue;
-      mask = select_plainly(segment, positions_of(queries, token, segment.count),
-                            cache.read(placement, placement.seen(i)).first, rows_of(weights, token, segment.count), count);
+      mask =
+          select_plainly(segment, positions_of(queries, token, segment.count),
+                         cache.read(placement, placement.seen(i)).first, rows_of(weights, token, segment.count), count);
     }
   }
   return selection;

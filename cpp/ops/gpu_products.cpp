@@ -12,14 +12,13 @@ int small_depth(const Matrix& matrix, int least) {
 }
 
 std::optional<gpu::ProductKernel> kernel_for(const Backend& backend, const Matrix& matrix, const mx::array& x,
-                                             bool of_experts = false) {
+                                             gpu::Use use = {}) {
   if (x.ndim() != 2 || matrix.dtype() != x.dtype()) return std::nullopt;
-  return gpu::product_kernel(*backend.shaders, matrix.plain_format(), x.dtype(), matrix.inputs(), x.shape(0),
-                             of_experts);
+  return gpu::product_kernel(*backend.shaders, matrix.plain_format(), x.dtype(), matrix.inputs(), x.shape(0), use);
 }
 
 bool takes_norm(const gpu::ProductKernel& kernel, const mx::array& x, const Norm& norm) {
-  return !kernel.on_tensor_cores && !norm.shift && has_type(norm.gain, x);
+  return !kernel.tiled && !norm.shift && has_type(norm.gain, x);
 }
 
 std::vector<mx::array> try_products(Samples& samples, const Matrix& like, int tokens) {
@@ -70,7 +69,7 @@ std::vector<mx::array> try_heads(Samples& samples, const Matrix& like, int token
 
 // Each of the `choices`, [tokens, chosen], in the form that the kernel takes.
 mx::array visit_table(gpu::Runtime& runtime, const gpu::ProductKernel& kernel, const mx::array& choices, int experts) {
-  return kernel.on_tensor_cores ? gpu::list_visits(runtime, choices, experts) : choices;
+  return kernel.tiled ? gpu::list_visits(runtime, choices, experts) : choices;
 }
 
 }  // namespace
@@ -104,7 +103,7 @@ std::optional<std::vector<mx::array>> gpu_product(const Backend& backend, const 
 std::optional<mx::array> gpu_project_heads(const Backend& backend, const mx::array& x, const Stack& stack) {
   const Matrix& matrix = *stack.whole;
   const int tokens = x.shape(0), heads = x.shape(1);
-  const auto kernel = kernel_for(backend, matrix, mx::flatten(x, 1, 2), true);
+  const auto kernel = kernel_for(backend, matrix, mx::flatten(x, 1, 2), {gpu::Use::heads});
   const auto fault = [&] {
     return fault_of(backend, x.dtype(), x.dtype(),
                     [&](Samples& samples) { return try_heads(samples, matrix, kernel->least_tokens); });
@@ -122,9 +121,9 @@ std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, con
                                  const Router& router, const Experts& experts, const std::optional<mx::array>& residual,
                                  const Norm* norm) {
   if (experts.source) return std::nullopt;
-  const auto first = kernel_for(backend, *experts.gate.whole, x, true),
-             second = kernel_for(backend, *experts.down.whole, x, true);
-  if (!first || !second || first->on_tensor_cores != second->on_tensor_cores || !has_type(logits, x) ||
+  const auto first = kernel_for(backend, *experts.gate.whole, x, {gpu::Use::experts}),
+             second = kernel_for(backend, *experts.down.whole, x, {gpu::Use::experts, router.routing.chosen});
+  if (!first || !second || first->tiled != second->tiled || !has_type(logits, x) ||
       experts.up.whole->plain_format() != experts.gate.whole->plain_format())
     return std::nullopt;
   if (norm && !takes_norm(*first, x, *norm)) return std::nullopt;
@@ -151,8 +150,7 @@ std::optional<mx::array> gpu_mix(const Backend& backend, const mx::array& x, con
   in.visits.emplace(visits(experts.gate)).fan = router.routing.chosen;
   gpu::Product out{gpu::multiply(runtime, *first, in)[0], {weights(experts.down, experts.down_bias)}};
   out.visits = visits(experts.down);
-  if (first->on_tensor_cores)
-    return gpu::sum_visits(runtime, gpu::multiply(runtime, *second, out)[0], chosen[1], residual);
+  if (first->tiled) return gpu::sum_visits(runtime, gpu::multiply(runtime, *second, out)[0], chosen[1], residual);
   out.visits->summed = router.routing.chosen;
   out.visits->shares = chosen[1];
   out.residual = residual;

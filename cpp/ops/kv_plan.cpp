@@ -58,7 +58,8 @@ void KvPlan::expect(size_t sequences) const {
 std::shared_ptr<Arena> KvPlan::arena_with(int group, int pages, bool paged) const {
   constexpr int kLeastSlack = 8;
   // Idle pages count as available, but a buffer cannot use them.
-  if (const size_t idle = budget->idle_bytes(); !paged && idle && budget->available() < idle + pages * page_bytes(group))
+  if (const size_t idle = budget->idle_bytes();
+      !paged && idle && budget->available() < idle + pages * page_bytes(group))
     budget->trim();
   std::shared_ptr<Arena> arena = paged ? arenas[group].lock() : nullptr;
   if (!arena) {

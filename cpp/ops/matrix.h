@@ -42,10 +42,9 @@ class Matrix {
   size_t bytes() const;
 
   const cpu::PackedMatrix& packed() const { return packed_; }
-  // Uint32: the block for each product, and the row of x, unless they correspond. Sorted blocks are faster.
+  // Uint32: for each product its block, and its row of x. Without either, they go in order. Sorted blocks are faster.
   struct Blocks {
-    mx::array chosen;
-    std::optional<mx::array> from = std::nullopt;
+    std::optional<mx::array> chosen = std::nullopt, from = std::nullopt;
     bool sorted = false;
   };
   // The plain twins. x times the transpose; the rows of uint32 `ids`; and x [..., 1, inputs] times the transposes of

@@ -94,9 +94,9 @@ mx::array Memory::attend(std::span<const Reader> readers, int layer, const mx::a
     for (const auto [memory, count] : readers) {
       const mx::array own = positions_of(queries, std::exchange(first, first + count), count);
       const auto& stored = memory->written_[layer];
-      parts.push_back(merge_heads(mx::fast::scaled_dot_product_attention(own, stored[0], stored[1], scale)));
+      parts.push_back(mx::fast::scaled_dot_product_attention(own, stored[0], stored[1], scale));
     }
-    return mx::concatenate(std::move(parts), 0);
+    return merge_heads(mx::concatenate(std::move(parts), 2));
   }
 
   Inputs inputs{{q}};

@@ -22,7 +22,8 @@ mx::array multiply(const mx::array& x, const Stack& stack, const Matrix::Blocks&
   return without_padding(stack.whole->multiply_blocks(x, blocks, round_up(stack.outputs, cpu::kPanel)), stack);
 }
 
-// For each of [tokens, chosen] visits, its token, and its own number. MLX would launch kernels for them in each product.
+// For each of [tokens, chosen] visits, its token, and its own number. MLX would launch kernels for them in each
+// product.
 const std::array<mx::array, 2>& numbers_of(const mx::Shape& visits) {
   static auto* known = new std::map<std::pair<int, int>, std::array<mx::array, 2>>;
   const std::pair key(visits[0], visits[1]);
@@ -151,7 +152,7 @@ mx::array project_heads(const Backend& backend, const mx::array& x, const Stack&
                                     {tokens, heads, first + stack.whole->inputs()});
     if (const auto ours = backend.shaders ? gpu_project_heads(backend, own, stack) : std::nullopt)
       return mx::reshape(*ours, {tokens, -1});
-    const mx::array y = multiply(mx::swapaxes(own, 0, 1), stack, {mx::arange(heads, mx::uint32)});
+    const mx::array y = multiply(mx::swapaxes(own, 0, 1), stack, {});
     return mx::flatten(mx::swapaxes(y, 0, 1), 1, 2);
   }
   return run_on_cpu(

@@ -29,8 +29,12 @@ struct Operands {
     std::vector<mx::array> rows;
     for (int row = 0, count = queries.shape(2); row < count; ++row) {
       const int seen = keys.shape(2) - count + row + 1;
-      const Operands one{positions_of(queries, row, 1), positions_of(keys, 0, seen), positions_of(values, 0, seen),
-                         scale, sinks, guard};
+      const Operands one{positions_of(queries, row, 1),
+                         positions_of(keys, 0, seen),
+                         positions_of(values, 0, seen),
+                         scale,
+                         sinks,
+                         guard};
       rows.push_back(one.attend("", std::nullopt));
     }
     return mx::concatenate(std::move(rows), 2);
@@ -65,9 +69,8 @@ mx::array attend_alone(const Backend& backend, const Segment& segment, const KvS
   }
   if (cap) return operands.attend_in_steps(backend, cap, *mask);
   const bool causal = count > 1 && !mask;
-  return causal && count <= kFewTokens && plans_each_length(backend)
-             ? operands.attend_one_by_one()
-             : operands.attend(causal ? "causal" : "", mask);
+  return causal && count <= kFewTokens && plans_each_length(backend) ? operands.attend_one_by_one()
+                                                                     : operands.attend(causal ? "causal" : "", mask);
 }
 
 // The queries and the result are one sequence of all the bunch's tokens.
@@ -147,7 +150,7 @@ mx::array PlainLayer::attend(const Backend& backend, const std::vector<mx::array
       const auto [keys, values] = read(placement, seen, sequences);
       Operands operands{positions_of(queries, token, sequences * segment.count), keys, values, pattern.scale,
                         pattern.sinks};
-      if (seen.is_one_run() && seen.first() && plans_each_length(backend) && !std::getenv("X_NOGUARD")) operands.guard = mx::array(true);
+      if (seen.is_one_run() && seen.first() && plans_each_length(backend)) operands.guard = mx::array(true);
       parts.push_back(bunch ? attend_together(backend, *bunch, operands, pattern.cap)
                             : attend_alone(backend, segment, shape(), operands, pattern.cap,
                                            selection ? selection->masks[placement.first_segment + i] : segment.mask));

@@ -46,9 +46,9 @@ mx::array TimestampRules::log_probabilities(const mx::array& logits) const {
 
 void TimestampRules::record(const std::optional<mx::array>& parents, const mx::array& tokens) {
   const auto inherited = [&](const mx::array& state) { return parents ? mx::take(state, *parents) : state; };
-  const ops::Arrays next = ops::fused(
-      backend_, follow,
-      {tokens, inherited(after_timestamp_), inherited(latest_), end_, first_timestamp_, mx::array(uint32_t(vocab_size_))});
+  const ops::Arrays next = ops::fused(backend_, follow,
+                                      {tokens, inherited(after_timestamp_), inherited(latest_), end_, first_timestamp_,
+                                       mx::array(uint32_t(vocab_size_))});
   after_timestamp_ = next[0];
   latest_ = next[1];
   allowed_.low_starts = next[2];

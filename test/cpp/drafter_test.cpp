@@ -39,8 +39,7 @@ struct Bare {
     loader.allocate();
     while (loader.read_slice()) {
     }
-    plan = std::make_shared<ops::KvPlan>(
-        cache::plan_cache(model->backend(), model->shape().cache, {"f32"}));
+    plan = std::make_shared<ops::KvPlan>(cache::plan_cache(model->backend(), model->shape().cache, {"f32"}));
   }
 
   mx::array run(models::Batch batch, std::span<const uint32_t> tokens, int wanted) const {
@@ -139,9 +138,8 @@ TEST("drafters: a branch of a tree has the logits of its own path") {
       branching.depths = {7, 8, 9, 9, 8, 9};
       const auto actual = floats_of(ops::rows_of(bare.run({{branching}, {}}, tree, 6), 4, 2));
       const auto expected = floats_of(bare.run({{second.extend(3)}, {}}, path, 2));
-      CHECK(backend.plain ? relative_error(actual, expected) <= allowed_error(2)
-                          : actual == expected,
-            name, ' ', name_of(backend), ' ', relative_error(actual, expected));
+      CHECK(backend.plain ? relative_error(actual, expected) <= allowed_error(2) : actual == expected, name, ' ',
+            name_of(backend), ' ', relative_error(actual, expected));
     }
   }
 }

@@ -38,7 +38,7 @@ class Emulated : public mx::Primitive {
       : mx::Primitive(mx::default_stream(mx::Device::cpu)),
         entry_(entry),
         grid_(launch.grid),
-        shared_floats_(launch.variant.shared_floats),
+        shared_floats_(launch.shared_floats()),
         arguments_(launch.arguments) {
     for (const gpu::Operand input : launch.inputs) present_.push_back(input);
     for (const mx::Shape& shape : launch.shapes) present_.push_back(!shape.empty());

@@ -94,6 +94,18 @@ const bool products = add_tests("gpu-kernels: products match their twins", kWeig
   }
 });
 
+TEST("gpu-kernels: products of one row, for each number of rows that a warp takes") {
+  const int warps = kernels().shaders->processors * gpu::kRowGroups * gpu::kRowThreads / 32;
+  for (const int rows : {3, 10, 35}) {
+    check_scene(mx::bfloat16, mx::bfloat16, join(rows), [&](Samples& s) {
+      const mx::array x = s.values({1, 64});
+      const std::vector layers(2, s.linear(rows * warps + 3, 64, {4, 32}, true));
+      return Arrays{ops::project_add(s.backend, x, layers[0], s.values({1, rows * warps + 3})),
+                    ops::project_through(s.backend, x, nullptr, layers, {Curve::silu})};
+    });
+  }
+}
+
 const std::vector<Weights> kTrellises{{cpu::format_of(Coding::trellis, 2), mx::float16},
                                       {cpu::format_of(Coding::trellis, 3), mx::float32},
                                       {cpu::format_of(Coding::trellis, 4), mx::bfloat16},
@@ -316,6 +328,23 @@ TEST("gpu-kernels: sampling draws its twin's tokens") {
   for (const float value : {NAN, INFINITY, -INFINITY}) {
     for (const ops::Sampling sampling : {ops::Sampling{}, {1, 5, 0.5f}})
       CHECK(ops::sample(kernels(), mx::full({1, 700}, value), sampling, 0.99f).item<uint32_t>() < 700, value);
+  }
+}
+
+TEST("gpu-kernels: ranges of tokens have their twin's log-probabilities, and hide no NaN") {
+  const ops::Ranges ranges{mx::array({0u, 8990u, 9000u, 17u, 0u}), mx::array({9000u, 9003u, 9400u, 9501u, 9480u}), 9000,
+                           9490};
+  for (const float spread : {0.1f, 3.0f, 60.0f}) {
+    check_scene(mx::float32, mx::float32, join(spread), [&](Samples& s) {
+      const mx::array bias = mx::where(mx::arange(9501) % 7 == mx::array(0), mx::array(-INFINITY), s.floats(9501));
+      const mx::array result = ops::ranged_log_softmax(s.backend, s.values({5, 9501}, spread), bias, ranges);
+      return Arrays{mx::isinf(result), mx::maximum(result, mx::array(-30.0f))};
+    });
+  }
+  kernels().activate();
+  for (const int at : {5, 9485}) {
+    const mx::array logits = mx::where(mx::arange(9501) == mx::array(at), mx::array(NAN), mx::zeros({5, 9501}));
+    CHECK(std::isnan(floats_of(ops::ranged_log_softmax(kernels(), logits, mx::zeros({9501}), ranges))[9486]), at);
   }
 }
 

@@ -9,6 +9,10 @@ inline uint pair_fma(uint a, uint b, uint c) {
   return pair_of(half_of(a, 0) * half_of(b, 0) + half_of(c, 0), half_of(a, 1) * half_of(b, 1) + half_of(c, 1));
 }
 
+inline uint halves_of(uint first, uint second, int index) {
+  return (first >> 16 * index & 0xffff) | second >> 16 * index << 16;
+}
+
 inline uint bytes_of(uint first, uint second, int index) {
   return (first >> 8 * index & 255) | (second >> 8 * index & 255) << 16 | 0x5a005a00;
 }

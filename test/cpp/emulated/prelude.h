@@ -50,6 +50,9 @@ inline uint add_bytes(uint bytes, uint start) {
   const uint pairs = (bytes & 0xff00ffu) + (bytes >> 8 & 0xff00ffu);
   return start + (pairs * 0x10001u >> 16);
 }
+inline void await_inputs() {}
+inline void fetch_ahead(const void*, int) {}
+
 inline void add_to(uint* counter, uint amount) { *counter += amount; }
 
 namespace {
