@@ -9,6 +9,7 @@ struct alignas(16) Eight {
 
 inline void look_up(LookUpArguments a, Place place, threadgroup float*, const device uint* ids,
                     const device uint* words, const device uchar* scales, const device uchar* biases, device T* out) {
+  await_inputs();
   const int at = place.y * place.threads + place.index, runs = a.width / RUN;
   if (at >= runs) return;
   const Run run = load_run(Matrix{words, scales, biases}, a.picked ? ids[place.x] : uint(place.x), runs, at);

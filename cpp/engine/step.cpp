@@ -38,14 +38,14 @@ void Step::launch(const models::LanguageModel& model, bool at_once) {
   if (!any_logits) batch.wanted.push_back(end - 1);
 
   plan_ = rows_[0]->request->cache().plan();
-  batch.tokens = mx::concatenate(std::move(tokens), 0);
-  mx::array embedded =
-      models::splice(mx::astype(model.embed(*batch.tokens), plan_->backend.dtype), batch.inserts,
-                     [](const models::Insert& insert, const mx::array&) { return insert.features[0]; });
   // Eager kernels hold their memory until the step is over, and the host may not read what they give.
   const bool eager =
       plan_->backend.kernels_name() == "cuda" && end <= kMostEagerTokens && !plan_->mirrored && !batch.observe;
   const gpu::Runtime::Eagerly on_gpu(eager ? plan_->backend.shaders : nullptr);
+  batch.tokens = mx::concatenate(std::move(tokens), 0);
+  mx::array embedded =
+      models::splice(mx::astype(model.embed(*batch.tokens), plan_->backend.dtype), batch.inserts,
+                     [](const models::Insert& insert, const mx::array&) { return insert.features[0]; });
   // Or all the layers would be lazy.
   if (!plan_->backend.plain) embedded.eval();
   if (eager) mx::async_eval(embedded);

@@ -81,10 +81,9 @@ class Launcher {
 
   void launch(const Start& start, const std::vector<mx::array>& inputs, const std::vector<mx::array>& outputs) {
     const auto [x, y, z, threads, shared_floats] = start.grid;
-    static const bool direct = !getenv("X_GRAPH");
-    if (direct && clears_graph(inputs, outputs[0])) {
+    if (start.early && clears_graph(inputs, outputs[0])) {
       const Attribute early{kEarlyStartAttribute, {1}};
-      const Configuration how{{x, y, z}, {threads, 1, 1}, 4 * shared_floats, encoder_->stream, &early, start.early};
+      const Configuration how{{x, y, z}, {threads, 1, 1}, 4 * shared_floats, encoder_->stream, &early, 1};
       return check("cuLaunchKernelEx", launch_(&how, start.function, start.parameters, nullptr));
     }
     for (const mx::array& input : inputs) {

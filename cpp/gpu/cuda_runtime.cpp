@@ -150,7 +150,7 @@ class CudaRuntime : public Runtime {
                                    " arguments", parameters, ") {\nextern __shared__ float4 shared[];\n", entry,
                                    "(arguments, here<Place>(), (float*)shared", operands, ");\n}\n");
     const bool starts_early =
-        cuda::capability() >= 90 && text.find("await_inputs();") != std::string::npos && !getenv("X_NOPDL");
+        cuda::capability() >= 90 && text.find("await_inputs();") != std::string::npos;
     Compiled& kernel =
         compiled_.emplace_back(Compiled{cuda::compile(whole), 4 * variant.shared_floats, starts_early, buffers_});
     return [this, &kernel](const Launch& launch) { return start(Call(kernel, launch), launch); };
@@ -164,8 +164,7 @@ class CudaRuntime : public Runtime {
       const Operand input = launch.inputs[i];
       if (is_walked(launch, i)) inputs.push_back(is_row_major(*input) ? *input : mx::contiguous(*input));
     }
-    static const bool lazy = getenv("X_LAZY");
-    if (lazy || !eager_ || !std::ranges::all_of(inputs, [&](const mx::array& x) { return is_under_way(x, stream); }))
+    if (!eager_ || !std::ranges::all_of(inputs, [&](const mx::array& x) { return is_under_way(x, stream); }))
       return launch.results_of(std::make_shared<CudaLaunch>(stream, call), std::move(inputs));
     std::vector<mx::array> outputs = launch.results_of(nullptr, {});
     call.make(stream, inputs, outputs);
