@@ -66,8 +66,8 @@ auto method(const char* name) {
   return find<Result, Encoder*, Parameters...>(kMlx, join("_ZN3mlx4core2cu14CommandEncoder", name).c_str());
 }
 
-// A kernel that goes straight to the stream takes less of the host's time than one in a graph. From Hopper on it can
-// also start early. That keeps the order only while the graph is empty.
+// A kernel can start early only if it goes straight to the stream, which keeps the order only while the graph is empty.
+// The others follow one another sooner in a graph.
 class Launcher {
  public:
   static Launcher& of(mx::Stream stream) {
@@ -94,7 +94,7 @@ class Launcher {
   }
 
  private:
-  // A commit costs several launches. It pays once this many of ours have fed one another, with none of MLX's between.
+  // A commit costs several launches. It pays once this many such kernels have fed one another, with no other between.
   static constexpr int kLongChain = 12;
 
   bool clears_graph(const std::vector<mx::array>& inputs, const mx::array& output) {

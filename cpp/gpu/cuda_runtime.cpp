@@ -149,8 +149,7 @@ class CudaRuntime : public Runtime {
                                    "extern \"C\" __global__ void LAUNCH_BOUNDS kernel(const ", source.arguments,
                                    " arguments", parameters, ") {\nextern __shared__ float4 shared[];\n", entry,
                                    "(arguments, here<Place>(), (float*)shared", operands, ");\n}\n");
-    const bool starts_early =
-        cuda::capability() >= 90 && text.find("await_inputs();") != std::string::npos;
+    const bool starts_early = cuda::capability() >= 90 && text.find("await_inputs();") != std::string::npos;
     Compiled& kernel =
         compiled_.emplace_back(Compiled{cuda::compile(whole), 4 * variant.shared_floats, starts_early, buffers_});
     return [this, &kernel](const Launch& launch) { return start(Call(kernel, launch), launch); };

@@ -83,8 +83,9 @@ class Runtime {
   const int shared_floats;
   const int processors;
 
-  // While one lives, a kernel whose inputs are on their way may be launched at once, which halves the host's work. MLX
-  // takes its results to be there already. So only the GPU may read them, until an array that follows is evaluated.
+  // While one lives, a kernel whose inputs are on their way may be launched at once, which saves a third of the host's
+  // work. MLX takes its results to be there already. So only the GPU may read them, until an array that follows is
+  // evaluated.
   class Eagerly {
    public:
     // Does nothing for null.

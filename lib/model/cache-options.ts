@@ -21,7 +21,7 @@ export interface KvCacheOptions {
    * size that is a multiple of 32. Default: the widths in the checkpoint's kv_config.json, or else 16 bits.
    */
   encoding?: (typeof KV_ENCODINGS)[number] | undefined;
-  /** Sequences share "paged" caches, and copy "contiguous" ones. Default: "paged" on a CPU and with CUDA, "contiguous" on Metal. */
+  /** Sequences share "paged" caches, and copy "contiguous" ones. Default: "paged", or on Metal whichever suits the moment. */
   layout?: (typeof KV_LAYOUTS)[number] | undefined;
 }
 
