@@ -193,7 +193,8 @@ struct Kernels {
   void (*encode)(const float* x, int depth, Format format, int row, int rows, uint8_t* block);
   // out[rows][32], each row on top of `start`[32]. `input` is consecutive encoded blocks.
   void (*multiply)(const Panel& panel, const void* input, int rows, const float* start, float* out, uint8_t* scratch);
-  // Adds one row's products with two affine panels to out[2][32]. The second lies `apart` bytes from the first.
+  // Adds one row's products with two panels, affine or of floats, to out[2][32]. The second lies `apart` bytes from the
+  // first.
   void (*multiply_pair)(const Panel& panel, ptrdiff_t apart, const void* input, float* out);
   // Copies the first columns of tile[rows][32] to rows that are `stride` apart, adding a residual unless it is null.
   void (*store_tile)(const float* tile, int rows, int columns, const float* residual, float* out, size_t stride);

@@ -12,8 +12,6 @@ namespace {
 
 // Rows that pass by a panel before the next panel is taken: few enough that they stay in the second-level cache.
 constexpr int kMaxSlab = 22 * kRowBlock;
-// The same, for rows that pass through two products.
-constexpr int kFedRows = 6 * kRowBlock;
 
 // The input in the form that some of the matrices take.
 struct Encoding {
@@ -28,8 +26,7 @@ constexpr float kZeros[kPanel] = {};
 bool suits_pairs(const Product& product) {
   const auto suits = [&](const Projection& projection) {
     const Format format = projection.matrix.format;
-    return format.bits && format.coding == Coding::affine &&
-           (!product.is_gated() || format == product.projections[0].matrix.format);
+    return format.coding == Coding::affine && (!product.is_gated() || format == product.projections[0].matrix.format);
   };
   return product.rows == 1 && std::ranges::all_of(product.projections, suits);
 }

@@ -56,7 +56,8 @@ struct FeedForward {
   const float* residual;
 };
 
-// Each thread takes a few rows through both products, so that what lies between them never leaves its cache.
+constexpr int kFedRows = 6 * kRowBlock;
+// Each thread takes up to that many rows through both products, so that what lies between them never leaves its cache.
 void run_feed_forward(const Context& context, const FeedForward& layer);
 
 }  // namespace mi::cpu

@@ -10,9 +10,6 @@ namespace {
 
 using Outputs = std::vector<mx::array>;
 
-// For each thread. With fewer, it is better that each reads only some of the weights.
-constexpr int kLeastFedRows = 36;
-
 // Other weights are unpacked again for each group of rows, so they want large groups.
 bool is_bytes(const Linear& layer) {
   const cpu::Format format = layer.weight->packed().format;
@@ -171,7 +168,8 @@ mx::array project_add(const Backend& backend, const mx::array& x, const Linear& 
 
 mx::array feed_forward(const Backend& backend, const mx::array& x, const Norm* norm, const std::vector<Linear>& up,
                        Activation activation, const Linear& down) {
-  if (backend.plain || x.shape(0) < kLeastFedRows * backend.host.threads || !is_bytes(down) ||
+  // With fewer rows, it is better that each thread reads only some of the weights.
+  if (backend.plain || x.shape(0) < cpu::kFedRows * backend.host.threads || !is_bytes(down) ||
       !std::ranges::all_of(up, is_bytes))
     return project_add(backend, project_through(backend, x, norm, up, activation), down, x);
   Inputs inputs{{x}};

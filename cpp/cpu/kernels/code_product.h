@@ -102,15 +102,15 @@ void encode_codes(const float* x, int depth, Format format, int row, int rows, u
 #define MI_SEPARATE_VARIABLES __attribute__((optimize("no-tree-coalesce-vars", "fp-contract=off")))
 #endif
 
-// Adds to out[Rows][32]. `Bits` is the width in memory; `Narrow` and `centre` go by the codes before any unpacking.
-// A second of the `Panels` lies `apart` bytes from the first, and its outputs follow the first's.
+// Adds to out[Panels][Rows][32]. `Bits` is the width in memory; `Narrow` and `centre` go by the codes before any
+// unpacking. A second panel lies `apart` bytes from the first, and the two are read a step of each in turn.
 template <int Bits, bool Narrow, int Rows, bool Prefetch, int Panels = 1>
 __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const Panel& panel, float centre,
                                                                          const uint8_t* input, float* out,
                                                                          ptrdiff_t apart = 0) {
   using D = Dot<Narrow>;
-  // One row is bound by memory, which is slow to give every other line. So on AVX2 it takes a whole step in one pass.
-  constexpr int Vectors = vectors_for(Rows, Rows == 1 && kLanes == 8 ? 2 : D::kVectors);
+  constexpr int Vectors = vectors_for(Rows, D::kVectors);
+  constexpr size_t kAhead = prefetch_bytes(Rows);
   // Steps in the inner loop, which must take whole words. Much longer code falls out of the processor's cache of
   // decoded instructions, and runs a third slower.
   constexpr int kUnrolled = Bits >= 4 && Bits == widest_plane(Bits) && Rows > 2 ? 4 : kSteps;
@@ -124,52 +124,54 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const P
       codes += header_bytes(format);
       if constexpr (Prefetch) {
         for (const uint8_t* line = header; line < codes; line += 64) {
-          MI_UNROLL for (int p = 0; p < Panels; ++p) prefetch_weights(line + p * apart + kPrefetchBytes);
+          MI_UNROLL for (int p = 0; p < Panels; ++p) prefetch_weights(line + p * apart + kAhead);
         }
       }
     }
     const uint8_t* end = codes + span / kRun * Bits * kStepBytes;
     const auto* info = reinterpret_cast<const SpanInfo*>(input + Rows * span);
 
-    _Pragma("GCC unroll 1") for (unsigned place = 0; place < Panels * kPanel; place += Vectors * kLanes) {
-      const int column = place % kPanel, second = Panels > 1 && place >= kPanel;
-      const ptrdiff_t shift = second ? apart : 0;
-      Ints sums[Rows][Vectors];
-      MI_UNROLL for (int r = 0; r < Rows; ++r) {
-        MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = splat(info[r].start);
+    _Pragma("GCC unroll 1") for (int column = 0; column < kPanel; column += Vectors * kLanes) {
+      Ints sums[Panels * Rows][Vectors];
+      MI_UNROLL for (int r = 0; r < Panels * Rows; ++r) {
+        MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = splat(info[r % Rows].start);
       }
-      const uint8_t *words = codes + shift + 4 * column, *values = input;
+      const uint8_t *words = codes + 4 * column, *values = input;
       do {
         MI_UNROLL for (int step = 0; step < kUnrolled; ++step) {
-          if constexpr (Prefetch) {
-            MI_UNROLL for (int word = step * Bits / 8; word < (step + 1) * Bits / 8; ++word) {
-              MI_UNROLL for (size_t line = 0; line < Vectors * sizeof(Words); line += 64) {
-                prefetch_weights(words + word * kStepBytes + line + kPrefetchBytes);
+          MI_UNROLL for (int p = 0; p < Panels; ++p) {
+            if constexpr (Prefetch) {
+              MI_UNROLL for (int word = step * Bits / 8; word < (step + 1) * Bits / 8; ++word) {
+                MI_UNROLL for (size_t line = 0; line < Vectors * sizeof(Words); line += 64) {
+                  prefetch_weights(words + p * apart + word * kStepBytes + line + kAhead);
+                }
               }
             }
+            decltype(D::prepare(Words{})) w[Vectors];
+            MI_UNROLL for (int v = 0; v < Vectors; ++v) {
+              w[v] = D::prepare(read_step<Bits, Words>(words + p * apart + v * sizeof(Words), step));
+            }
+            MI_UNROLL for (int r = 0; r < Rows; ++r) {
+              const Ints x = splat(load<int32_t>(values + 4 * (step * Rows + r)));
+              MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[p * Rows + r][v] =
+                  D::add(sums[p * Rows + r][v], w[v], x);
+            }
           }
-          decltype(D::prepare(Words{})) w[Vectors];
-          MI_UNROLL for (int v = 0; v < Vectors; ++v) {
-            w[v] = D::prepare(read_step<Bits, Words>(words + v * sizeof(Words), step));
-          }
-          MI_UNROLL for (int r = 0; r < Rows; ++r) {
-            const Ints x = splat(load<int32_t>(values + 4 * (step * Rows + r)));
-            MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = D::add(sums[r][v], w[v], x);
-          }
-          if constexpr (Rows > 1) forget_memory();
+          if constexpr (Panels * Rows > 1) forget_memory();
         }
         words += kUnrolled * Bits / 8 * kStepBytes;
         values += 4 * kUnrolled * Rows;
-      } while (words < end + shift);
+      } while (words < end);
 
-      MI_UNROLL for (int v = 0; v < Vectors; ++v) {
-        const int at = column + v * kLanes;
-        const Floats scale = load_real(format.real, header + shift + at * width);
-        const Floats bias = load_real(format.real, header + shift + (kPanel + at) * width);
+      MI_UNROLL for (int n = 0; n < Panels * Vectors; ++n) {
+        const int p = n / Vectors, v = n % Vectors, at = column + v * kLanes;
+        const Floats scale = load_real(format.real, header + p * apart + at * width);
+        const Floats bias = load_real(format.real, header + p * apart + (kPanel + at) * width);
         const Floats middle = fma(scale, splat(centre), bias);
         MI_UNROLL for (int r = 0; r < Rows; ++r) {
-          float* total = out + (second * Rows + r) * kPanel + at;
-          const Floats sum = fma(to_floats(D::finish(sums[r][v])), scale * info[r].scale, load<Floats>(total));
+          float* total = out + (p * Rows + r) * kPanel + at;
+          const Floats sum =
+              fma(to_floats(D::finish(sums[p * Rows + r][v])), scale * info[r].scale, load<Floats>(total));
           store(total, fma(middle, splat(info[r].sum), sum));
         }
         forget_memory();

@@ -56,6 +56,29 @@ void multiply_float_rows(int rows, const FloatOperands& op) {
   with_rows(rows, [&](auto n) { multiply_float_block<R, n.value, Prefetch>(op); });
 }
 
+// One row, with the same sums, into out[2][32]. The second panel lies `apart` bytes from the first.
+template <Real R>
+__attribute__((noinline)) void multiply_float_pair(const Panel& panel, ptrdiff_t apart, const float* x, float* out) {
+  constexpr int Vectors = vectors_for(1, kFloatVectors);
+  constexpr size_t kVectorBytes = kLanes * kRealBytes<R>;
+  for (int first = 0; first < kPanelVectors; first += Vectors) {
+    Floats sums[2][Vectors];
+    const auto out_at = [&](int n) { return out + n / Vectors * kPanel + (first + n % Vectors) * kLanes; };
+    MI_UNROLL for (int n = 0; n < 2 * Vectors; ++n) sums[n / Vectors][n % Vectors] = load<Floats>(out_at(n));
+    const uint8_t* weights = panel.data + first * kVectorBytes;
+    _Pragma("GCC unroll 2") for (int k = 0, depth = panel.depth; k < depth;
+                                 ++k, weights += kPanelVectors * kVectorBytes) {
+      MI_UNROLL for (int p = 0; p < 2; ++p) {
+        MI_UNROLL for (size_t line = 0; line < Vectors * kVectorBytes; line += 64)
+            prefetch_weights(weights + p * apart + line + prefetch_bytes(1));
+        MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[p][v] =
+            fma(splat(x[k]), load_real(R, weights + p * apart + v * kVectorBytes), sums[p][v]);
+      }
+    }
+    MI_UNROLL for (int n = 0; n < 2 * Vectors; ++n) store(out_at(n), sums[n / Vectors][n % Vectors]);
+  }
+}
+
 void encode_floats(const float* x, int depth, int row, int rows, float* block) {
   for (int k = 0; k < depth; k += kFloatChunk) {
     const size_t count = lesser(kFloatChunk, depth - k);
@@ -81,7 +104,8 @@ void multiply_floats(const Panel& panel, const float* input, int rows, float* ou
     const size_t count = lesser<size_t>(kFloatChunk, depth - k);
     const uint8_t* chunk = panel.data + k * input_bytes;
     if (rows <= kRowBlock) {
-      const FloatOperands op{input + k * rows, count, chunk, int(count), out, kPanel, true, chunk + kPrefetchBytes};
+      const FloatOperands op{
+          input + k * rows, count, chunk, int(count), out, kPanel, true, chunk + prefetch_bytes(rows)};
       with_real(real, [&](auto r) { multiply_float_rows<r.value, true>(rows, op); });
       continue;
     }

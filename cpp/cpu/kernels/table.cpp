@@ -46,6 +46,11 @@ void multiply(const Panel& panel, const void* input, int rows, const float* star
 }
 
 void multiply_pair(const Panel& panel, ptrdiff_t apart, const void* input, float* out) {
+  if (panel.format.bits == 0) {
+    return with_real(panel.format.real, [&](auto real) {
+      multiply_float_pair<real.value>(panel, apart, static_cast<const float*>(input), out);
+    });
+  }
   with_bits(panel.format.bits, [&](auto bits) {
     constexpr bool narrow = bits.value <= kNarrowBits, may_be = narrow || (bits.value == 8 && Dot<false>::kPaired);
     (is_narrow(panel.format)
