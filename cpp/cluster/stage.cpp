@@ -75,14 +75,7 @@ mx::array Stage::run(mx::array x, const models::Batch& batch) const {
     pass.extra =
         decoder_.make_extra(pass, batch, layers_.first ? mx::astype(decoder_.embed(*batch.tokens), x.dtype()) : x);
   for (int i = layers_.first; i < layers_.end; ++i) {
-    const layers::Layer& layer = decoder_.stack[i];
-    mx::array mixed = layer.mixer.mix(pass, x);
-    if (i == last_writer_ && int(batch.wanted.size()) < x.shape(0)) {
-      x = ops::take_rows(backend, x, batch.wanted);
-      mixed = ops::take_rows(backend, mixed, batch.wanted);
-      pass.narrow(batch.wanted);
-    }
-    x = layer.finish(pass, x, mixed);
+    x = decoder_.run_layer(i, pass, x, i == last_writer_ ? &batch.wanted : nullptr);
     backend.end_layer(x);
     if (batch.observe) batch.observe(join("layer ", i), x);
   }

@@ -198,6 +198,15 @@ std::vector<Demand> Runner::demands() {
   return demands;
 }
 
+// MLX's own attention takes neighbours together if they are alike.
+std::vector<size_t> Runner::order_of(const std::vector<int>& granted) const {
+  std::vector<size_t> order(granted.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto size_of = [&](size_t i) { return std::pair(granted[i], rows_[i]->request->cache().length()); };
+  if (model_->backend().plain && !model_->backend().shaders) std::ranges::stable_sort(order, {}, size_of);
+  return order;
+}
+
 void Runner::run_step(bool drafts, bool encodes) {
   const ops::Backend& backend = model_->backend();
   const std::vector<Demand> demands = this->demands();
@@ -206,13 +215,7 @@ void Runner::run_step(bool drafts, bool encodes) {
   Step step;
   double work = 0;
   bool prefills = false;
-  std::vector<size_t> order(granted.size());
-  std::iota(order.begin(), order.end(), 0);
-  // MLX's attention takes neighbours together if they are alike.
-  if (backend.plain && !backend.shaders)
-    std::ranges::stable_sort(order, {},
-                             [&](size_t i) { return std::pair(granted[i], rows_[i]->request->cache().length()); });
-  for (const size_t i : order) {
+  for (const size_t i : order_of(granted)) {
     if (!granted[i]) continue;
     if (rows_[i]->media) granted[i] = rows_[i]->media->fit(rows_[i]->request->cache().length(), granted[i]);
     step.add(rows_[i], granted[i]);

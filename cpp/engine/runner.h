@@ -66,6 +66,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   // Returns whether any row got a draft.
   bool speculate();
   std::vector<Demand> demands();
+  std::vector<size_t> order_of(const std::vector<int>& granted) const;
   void run_step(bool drafts, bool encodes);
   void trim_if_idle();
   void collect(Step step);

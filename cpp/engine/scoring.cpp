@@ -61,7 +61,11 @@ Readback Scoring::use(const mx::array& logits) {
 void Scoring::add(const mx::array& logprobs, const std::vector<size_t>& owners) {
   for (size_t i = 0; i < owners.size(); ++i) {
     const float logprob = logprobs.data<float>()[i];
-    if (!std::isfinite(logprob)) return handle_non_finite();
+    if (!std::isfinite(logprob)) {
+      handle_non_finite();
+      // It starts again at once, and so keeps its room for logits.
+      return ended() ? void() : begin();
+    }
     sums_[owners[i]] += std::min(logprob, 0.0f);
   }
   // A step takes its tokens from the first branches.

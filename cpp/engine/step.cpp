@@ -6,8 +6,6 @@
 
 namespace mi::engine {
 
-constexpr uint32_t kMostEagerTokens = 64;
-
 void Step::add(std::shared_ptr<Row> row, int count) {
   rows_.push_back(std::move(row));
   counts_.push_back(count);
@@ -38,9 +36,8 @@ void Step::launch(const models::LanguageModel& model, bool at_once) {
   if (!any_logits) batch.wanted.push_back(end - 1);
 
   plan_ = rows_[0]->request->cache().plan();
-  // Eager kernels hold their memory until the step is over, and the host may not read what they give.
-  const bool eager =
-      plan_->backend.kernels_name() == "cuda" && end <= kMostEagerTokens && !plan_->mirrored && !batch.observe;
+  // The host may not read what eager kernels give, as a cluster and an observer do.
+  const bool eager = plan_->backend.launches_eagerly(int(end)) && !plan_->mirrored && !batch.observe;
   const gpu::Runtime::Eagerly on_gpu(eager ? plan_->backend.shaders : nullptr);
   batch.tokens = mx::concatenate(std::move(tokens), 0);
   mx::array embedded =

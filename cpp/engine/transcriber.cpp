@@ -95,7 +95,8 @@ bool Transcriber::advance(Encoding& job) const {
     mx::eval(encoder_->remember(stage - layers - 1, *job.x, *job.memory));
     return stage == layers + config.decoder.layers;
   }
-  const std::optional<mx::array> before = job.x;
+  // A device that runs ahead has this stage queued while the host waits for the last.
+  const std::optional<mx::array> last = backend.runs_ahead() ? job.x : std::nullopt;
   if (stage == 0) {
     mx::array mel = ops::allocate({2 * job.positions, config.mel_bins}, mx::float32);
     mel_(std::exchange(job.samples, {}), mel.shape(0), mel.data<float>());
@@ -105,8 +106,8 @@ bool Transcriber::advance(Encoding& job) const {
     job.x = encoder_->block(stage - 1, *job.x, *job.memory);
   }
   if (stage == layers) job.x = encoder_->finish(*job.x);
-  if (backend.runs_ahead() && before) mx::async_eval(*job.x);
-  mx::eval(backend.runs_ahead() && before ? *before : *job.x);
+  if (last) mx::async_eval(*job.x);
+  mx::eval(last.value_or(*job.x));
   if (stage == layers) job.memory.emplace(backend, budget, encoder_->decoder_shape(), job.positions);
   return false;
 }

@@ -1,5 +1,5 @@
-// Launches kernels as primitives of our own. MLX's `cuda_kernel` takes twice as long on the host, which bounds
-// decoding, and ten times as long to compile.
+// Launches kernels at once, or as primitives of our own. MLX's `cuda_kernel` takes twice as long on the host, which
+// bounds decoding, and ten times as long to compile.
 
 #include <mlx/primitives.h>
 

@@ -31,15 +31,7 @@ class DecoderModel : public LanguageModel {
     const bool needs_all = !tapped.empty() && size_t(tapped.back()) >= last_writer_;
     if (decoder_.make_extra) pass.extra = decoder_.make_extra(pass, batch, x);
     for (size_t i = 0; i < decoder_.stack.size(); ++i) {
-      const layers::Layer& layer = decoder_.stack[i];
-      mx::array mixed = layer.mixer.mix(pass, x);
-      // Once the last cache is written, no token affects another.
-      if (i == last_writer_ && !needs_all && int(batch.wanted.size()) < x.shape(0)) {
-        x = ops::take_rows(backend(), x, batch.wanted);
-        mixed = ops::take_rows(backend(), mixed, batch.wanted);
-        pass.narrow(batch.wanted);
-      }
-      x = layer.finish(pass, x, mixed);
+      x = decoder_.run_layer(int(i), pass, x, i == last_writer_ && !needs_all ? &batch.wanted : nullptr);
       if (i < last_writer_ || needs_all) x = add_features(x, batch.inserts, i + 1);
       backend().end_layer(x);
       if (batch.observe) batch.observe(join("layer ", i), x);
@@ -125,6 +117,16 @@ std::unique_ptr<LanguageModel> Decoder::finish() {
 
 mx::array Decoder::embed(const mx::array& tokens) const {
   return ops::times(ops::embed(backend, embeddings, tokens), style.embedding_gain);
+}
+
+mx::array Decoder::run_layer(int index, layers::Pass& pass, mx::array x, const std::vector<uint32_t>* kept) const {
+  mx::array mixed = stack[index].mixer.mix(pass, x);
+  if (kept && int(kept->size()) < x.shape(0)) {
+    x = ops::take_rows(backend, x, *kept);
+    mixed = ops::take_rows(backend, mixed, *kept);
+    pass.narrow(*kept);
+  }
+  return stack[index].finish(pass, x, mixed);
 }
 
 mx::array Decoder::logits(const mx::array& rows) const {

@@ -40,6 +40,8 @@ class Decoder {
   mx::array logits_of(const mx::array& product) const;
   // The last layer that keeps anything of the tokens for later ones.
   int last_writer() const;
+  // From that layer on no token affects another, so only the `kept` rows need go on. Null keeps all.
+  mx::array run_layer(int index, layers::Pass& pass, mx::array x, const std::vector<uint32_t>* kept) const;
 
   // Only until the model is built.
   weights::Loader& loader;

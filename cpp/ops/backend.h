@@ -47,6 +47,8 @@ struct Backend {
   // Whether to queue a step before reading the one before it. With our kernels the host is the device, and would gain
   // nothing by it.
   bool runs_ahead() const { return plain; }
+  // Whether a step of this size gains by gpu::Runtime::Eagerly, under which it holds all its memory until it is over.
+  bool launches_eagerly(int tokens) const { return tokens <= 64 && kernels_name() == "cuda"; }
   int max_step_tokens() const { return is_gpu() ? 2048 : reads_weights ? 1056 : 264; }
   // A chunk size of at most `tokens` that suits the device.
   int chunk_size(int tokens) const;
