@@ -1,4 +1,5 @@
-import { spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { availableParallelism, totalmem } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -21,6 +22,20 @@ export function stop(message) {
 export function run([program, ...args], { advice = "", env, cwd = root } = {}) {
   const { status, error } = spawnSync(program, args, { cwd, stdio: "inherit", env: { ...process.env, ...env } });
   if (status !== 0) stop(`${[program, ...args].join(" ")} failed. ${error?.message ?? advice}`);
+}
+
+/**
+ * Runs programs side by side, and once all have ended, stops if any failed.
+ * @param {{ command: string[], env?: NodeJS.ProcessEnv }[]} jobs
+ */
+export async function runTogether(jobs) {
+  const ends = await Promise.all(
+    jobs.map(({ command: [program, ...args], env }) =>
+      once(spawn(program, args, { cwd: root, stdio: "inherit", env: { ...process.env, ...env } }), "close"),
+    ),
+  );
+  const failed = jobs.find((_, i) => ends[i]?.[0] !== 0);
+  if (failed) stop(`${failed.command.join(" ")} failed.`);
 }
 
 /**

@@ -1,0 +1,9 @@
+// Runs the C++ tests but for the soak and the GPU kernels, in two halves side by side, and then Vitest.
+
+import { join } from "node:path";
+import { bin, root, run, runTogether } from "./tools.mjs";
+
+run([process.execPath, "scripts/build.mjs", "--tests"]);
+const tests = [join(root, "build", "core_tests"), "-soak", "-gpu-kernels"];
+await runTogether(["models:", "-models:"].map((half) => ({ command: [...tests, half] })));
+run([bin("vitest"), "run", ...process.argv.slice(2)]);
