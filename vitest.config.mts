@@ -2,6 +2,9 @@ import { defineConfig } from "vitest/config";
 
 const APART = ["**/node_modules/**", "test/gpu/**", "test/manual/**", "test/package/**"];
 
+/** `npm run test:long` runs these, the slowest of the rest. */
+const LONG = ["test/{cluster/splits,fuzz/headers,grammar/smollm2,speculation/verifier,speech/references}.test.ts"];
+
 /** These watch the clock, the event loop or memory, or keep every core busy with a real model. */
 const ALONE = [
   "test/*/{lifetime,process,smollm2,smolvlm}.test.ts",
@@ -22,16 +25,17 @@ export default defineConfig({
         test: {
           name: "together",
           include: ["test/**/*.test.ts"],
-          exclude: [...APART, ...ALONE],
+          exclude: [...APART, ...LONG, ...ALONE],
           maxWorkers: 2,
           ...timeouts,
         },
       },
+      { test: { name: "long", include: LONG, maxWorkers: 2, ...timeouts } },
       {
         test: {
           name: "alone",
           include: ALONE,
-          exclude: APART,
+          exclude: [...APART, ...LONG],
           maxWorkers: 1,
           sequence: { groupOrder: 1 },
           ...timeouts,

@@ -5,9 +5,16 @@ import { crossBuild } from "./cross-build.mjs";
 import { findTool, run } from "./tools.mjs";
 
 // Emulation is slow, and these use no kernel that the others do not.
-const SLOW = ["soak", "[contiguous", "whisper: samples", "decoding:", "together [", "gpu-kernels", "-q4]"].map(
-  (name) => `-${name}`,
-);
+const SLOW = [
+  "soak",
+  "[contiguous",
+  "whisper: samples",
+  "decoding:",
+  "together [",
+  "gpu-kernels",
+  "-q4]",
+  "a crowd that",
+].map((name) => `-${name}`);
 
 findTool("a compiler for Arm", [["aarch64-linux-gnu-g++"]], { linux: "apt install g++-aarch64-linux-gnu" });
 const qemu = findTool("qemu-user", [["qemu-aarch64"]], { linux: "apt install qemu-user" });

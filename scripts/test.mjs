@@ -6,4 +6,4 @@ import { bin, root, run, runTogether } from "./tools.mjs";
 run([process.execPath, "scripts/build.mjs", "--tests"]);
 const tests = [join(root, "build", "core_tests"), "-soak", "-gpu-kernels"];
 await runTogether(["models:", "-models:"].map((half) => ({ command: [...tests, half] })));
-run([bin("vitest"), "run", ...process.argv.slice(2)]);
+run([bin("vitest"), "run", "--project=together", "--project=alone", ...process.argv.slice(2)]);
