@@ -24,14 +24,14 @@ mx::array multiply(const mx::array& x, const Stack& stack, const Matrix::Blocks&
 
 // For each of [tokens, chosen] visits, its token, and its own number. MLX would launch kernels for them in each
 // product.
-const std::array<mx::array, 2>& numbers_of(const mx::Shape& visits) {
-  static auto* known = new std::map<std::pair<int, int>, std::array<mx::array, 2>>;
+const std::pair<mx::array, mx::array>& numbers_of(const mx::Shape& visits) {
+  static auto* known = new std::map<std::pair<int, int>, std::pair<mx::array, mx::array>>;
   const std::pair key(visits[0], visits[1]);
   if (const auto found = known->find(key); found != known->end()) return found->second;
   std::vector<uint32_t> tokens, own(visits[0] * visits[1]);
   std::iota(own.begin(), own.end(), 0);
   for (const uint32_t visit : own) tokens.push_back(visit / visits[1]);
-  return known->emplace(key, std::array{mx::array(tokens.begin(), visits), mx::array(own.begin(), visits)})
+  return known->emplace(key, std::pair{mx::array(tokens.begin(), visits), mx::array(own.begin(), visits)})
       .first->second;
 }
 
@@ -65,15 +65,16 @@ mx::array visit(const Backend& backend, const mx::array& x, const mx::array& bes
   const bool sorted = int(best.size()) >= kSortedVisits;
   const mx::array order = mx::argsort(mx::flatten(best)), blocks = sorted ? mx::take(best, order) : best;
   const mx::array rows = sorted ? mx::take(x, mx::floor_divide(order, mx::array(uint32_t(best.shape(1)))), 0) : x;
-  const auto through = [&](const mx::array& input, const Stack& stack, const std::optional<mx::array>& bias) {
-    const auto from = sorted ? std::nullopt : std::optional(numbers_of(best.shape())[&stack == &experts.down]);
-    const mx::array y = multiply(input, stack, {blocks, from, sorted});
+  Matrix::Blocks inward{blocks, {}, sorted}, outward = inward;
+  if (!sorted) std::tie(inward.from, outward.from) = numbers_of(best.shape());
+  const auto through = [&](const mx::array& input, const Matrix::Blocks& which, const Stack& stack, const auto& bias) {
+    const mx::array y = multiply(input, stack, which);
     return bias ? y + mx::expand_dims(mx::take(*bias, blocks, 0), -2) : y;
   };
   const mx::array input = mx::expand_dims(rows, -2);
-  const mx::array inner = activate(backend, experts.activation, through(input, experts.gate, experts.gate_bias),
-                                   through(input, experts.up, experts.up_bias));
-  const mx::array outer = mx::squeeze(through(inner, experts.down, experts.down_bias), -2);
+  const mx::array inner = activate(backend, experts.activation, through(input, inward, experts.gate, experts.gate_bias),
+                                   through(input, inward, experts.up, experts.up_bias));
+  const mx::array outer = mx::squeeze(through(inner, outward, experts.down, experts.down_bias), -2);
   return sorted ? mx::unflatten(mx::take(outer, mx::argsort(order), 0), 0, best.shape()) : outer;
 }
 

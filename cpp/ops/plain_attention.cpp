@@ -150,7 +150,7 @@ mx::array PlainLayer::attend(const Backend& backend, const std::vector<mx::array
       const auto [keys, values] = read(placement, seen, sequences);
       Operands operands{positions_of(queries, token, sequences * segment.count), keys, values, pattern.scale,
                         pattern.sinks};
-      if (seen.is_one_run() && seen.first() && plans_each_length(backend)) operands.guard = mx::array(true);
+      if (seen.is_one_run() && seen.first() && backend.device_name() == "cuda") operands.guard = mx::array(true);
       parts.push_back(bunch ? attend_together(backend, *bunch, operands, pattern.cap)
                             : attend_alone(backend, segment, shape(), operands, pattern.cap,
                                            selection ? selection->masks[placement.first_segment + i] : segment.mask));
