@@ -12,9 +12,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A turn ends with the first layer that ends after this long.
-constexpr auto kSlice = std::chrono::milliseconds(50);
-
 }  // namespace
 
 Embedder::Embedder(const ops::Backend& backend, std::unique_ptr<models::Encoder> encoder,

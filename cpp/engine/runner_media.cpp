@@ -1,13 +1,13 @@
 // How a runner's rows get the features of their pictures and sounds.
 
 #include "engine/runner.h"
+#include "engine/thread.h"
 
 namespace mi::engine {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kEncodingSlice = std::chrono::milliseconds(50);
 // Of the prefix cache's bytes, the share that features keep when sequences want it too.
 constexpr size_t kFeatureShare = 8;
 
@@ -44,7 +44,7 @@ bool Runner::encode_slice() {
   collect(std::exchange(in_flight_, {}));
   Row& row = *waiting[slices_++ % waiting.size()];
   try {
-    for (auto encoded = pending_of(row); encoded && !encoded->features && Clock::now() < started + kEncodingSlice;)
+    for (auto encoded = pending_of(row); encoded && !encoded->features && Clock::now() < started + kSlice;)
       media_->advance(encoded);
   } catch (...) {
     ops::drain(model_->backend());

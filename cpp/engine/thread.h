@@ -12,6 +12,9 @@ namespace mi::engine {
 // Runs `task` after those posted before it. It must report its own errors. Callable from any thread.
 void post(std::function<void()> task);
 
+// A job of small parts ends a slice with the first part that ends after this long.
+constexpr auto kSlice = std::chrono::milliseconds(50);
+
 // For the next slice of a job whose last one took `spent`. Other tasks go first until they have had as long, so that a
 // job of long slices leaves half of the time to those of short ones.
 void post_after_others(std::chrono::steady_clock::duration spent, std::function<void()> task);

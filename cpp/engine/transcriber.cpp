@@ -112,27 +112,30 @@ bool Transcriber::advance(Encoding& job) const {
   return false;
 }
 
-void Transcriber::turn() {
-  if (encodings_.empty()) return;
-  const auto started = std::chrono::steady_clock::now();
+void Transcriber::advance_first() {
   Encoding& job = encodings_.front();
   try {
     if (job.listener->cancelled()) throw cancellation();
-    if (advance(job)) {
-      const auto window = make_owned<Window>(std::move(job.memory));
-      std::erase_if(windows_, [](const auto& known) { return known.expired(); });
-      windows_.push_back(window);
-      job.listener->done(window);
-      encodings_.pop_front();
-    }
+    if (!advance(job)) return;
+    const auto window = make_owned<Window>(std::move(job.memory));
+    std::erase_if(windows_, [](const auto& known) { return known.expired(); });
+    windows_.push_back(window);
+    job.listener->done(window);
   } catch (...) {
     const Error error = Error::current();
     ops::drain(encoder_->backend());
     job.listener->failed(error);
-    encodings_.pop_front();
   }
-  if (encodings_.empty()) return;
-  post_after_others(std::chrono::steady_clock::now() - started, [self = shared_from_this()] { self->turn(); });
+  encodings_.pop_front();
+}
+
+// A fast device thus encodes several windows in a row, and they are then decoded together.
+void Transcriber::turn() {
+  const auto spent = [started = std::chrono::steady_clock::now()] {
+    return std::chrono::steady_clock::now() - started;
+  };
+  while (!encodings_.empty() && spent() < kSlice) advance_first();
+  if (!encodings_.empty()) post_after_others(spent(), [self = shared_from_this()] { self->turn(); });
 }
 
 void load_whisper(WeightsSpec spec, std::shared_ptr<Listener<LoadProgress, LoadedWhisper>> listener) {

@@ -14,7 +14,7 @@ struct Window {
 
 using WindowListener = Listener<Nothing, std::shared_ptr<Window>>;
 
-// A loaded Whisper. Its decoder is run like any language model; its encoder takes one window at a time, a layer a turn.
+// A loaded Whisper. Its decoder is run like any language model; its encoder takes one window at a time, layer by layer.
 // Call it on the engine thread only.
 class Transcriber : public std::enable_shared_from_this<Transcriber> {
  public:
@@ -38,6 +38,8 @@ class Transcriber : public std::enable_shared_from_this<Transcriber> {
   };
 
   void turn();
+  // Runs a stage of the first encoding, and reports its end.
+  void advance_first();
   // Returns whether that was the last stage.
   bool advance(Encoding& job) const;
 
