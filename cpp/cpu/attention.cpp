@@ -115,7 +115,7 @@ class AttentionRun {
 
   void normalise(const float* from, const float* gain, float* to) const {
     gain ? kernels_.rms_norm(from, gain, in_.eps, dim_, to) : void(std::copy_n(from, dim_, to));
-    std::fill(to + dim_, to + padded_, 0.0f);
+    if (dim_ < padded_) std::fill(to + dim_, to + padded_, 0.0f);
   }
 
   void norm_and_rotate(const float* from, const float* gain, size_t token, float* to) const {

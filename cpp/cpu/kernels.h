@@ -20,9 +20,14 @@ struct Format {
   // 32 or 64 lets AVX2 sum so many products of 8-bit codes in 16 bits, by rounding the input more coarsely.
   int coarse_span = 0;
   Coding coding = Coding::affine;
+  // All of an output's 8-bit groups have one scale, and the code 128 is zero. Coarse spans then add up as integers.
+  bool uniform = false;
 
   bool operator==(const Format&) const = default;
 };
+
+// The longer a row, the fewer sizes its spans can have.
+constexpr int kMaxUniformDepth = 8192;
 
 // A matrix is cut into panels of 32 outputs, stored so that a product reads each panel from start to end.
 //
@@ -66,14 +71,16 @@ struct alignas(64) Stretch {
 constexpr int kRowBlock = 6;
 
 // Input for a quantized product is rounded to int8 in spans of 16, 32 or 64 values. A block of up to kRowBlock rows is
-//   for each span: [step][row][4] int8, then [row] SpanInfo
+//   for each span: [span / 16][row][16] int8, then [row] SpanInfo
 // For a panel of floats it is, for each chunk of kFloatChunk inputs, [row][chunk] floats.
 constexpr int kMaxSpan = 64;
 struct SpanInfo {
   float scale;
   float sum;      // Of the rounded values, scaled.
   int32_t start;  // What the integer accumulators start from, so that they sum (code - centre) * value.
-  int32_t unused;
+  // For a uniform format, `scale` is the whole row's, and the span's own is this many times that, in both 16-bit
+  // halves.
+  int32_t multiple;
 };
 
 // A product keeps this many inputs of one panel in the first-level cache while all the rows pass by.
@@ -171,6 +178,8 @@ struct DeltaHead {
 
 struct Kernels {
   const char* name;
+  // Whether it makes use of Format::coarse_span.
+  bool takes_coarse;
 
   void (*widen)(Real real, const void* from, size_t count, float* to);
   void (*narrow)(Real real, const float* from, size_t count, void* to);
@@ -193,8 +202,8 @@ struct Kernels {
   void (*encode)(const float* x, int depth, Format format, int row, int rows, uint8_t* block);
   // out[rows][32], each row on top of `start`[32]. `input` is consecutive encoded blocks.
   void (*multiply)(const Panel& panel, const void* input, int rows, const float* start, float* out, uint8_t* scratch);
-  // Adds one row's products with two panels, affine or of floats, to out[2][32]. The second lies `apart` bytes from the
-  // first.
+  // Adds one row's products with two panels, of floats or affine but not uniform, to out[2][32]. The second lies
+  // `apart` bytes from the first.
   void (*multiply_pair)(const Panel& panel, ptrdiff_t apart, const void* input, float* out);
   // Copies the first columns of tile[rows][32] to rows that are `stride` apart, adding a residual unless it is null.
   void (*store_tile)(const float* tile, int rows, int columns, const float* residual, float* out, size_t stride);
@@ -209,7 +218,7 @@ struct Kernels {
   void (*delta_rule)(const DeltaHead& head);
 
   // Quantizes one group of a panel, [group][32] floats, to steps of 8-bit codes with 32 scales and 32 biases.
-  // `importance` weights the error of each of the group's inputs.
+  // `importance` weights the error of each of the group's inputs. If the format is uniform, those 64 are given.
   void (*fit)(const float* weights, const float* importance, Format format, uint32_t* steps, void* scales_and_biases);
   // Cuts `runs` runs of 8-bit codes into planes.
   void (*pack)(const uint32_t* steps, int runs, int bits, uint8_t* planes);

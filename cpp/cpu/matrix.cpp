@@ -126,6 +126,22 @@ void fit_group(const Kernels& kernels, const Rows& rows, int index, Format forma
   kernels.fit(&weights[0][0], importance ? importance + first : line, format, &group.steps[0][0], group.header);
 }
 
+// The header that all the groups of a uniform panel have.
+void fit_uniform(const Kernels& kernels, const Rows& rows, Real real, uint8_t* header) {
+  std::vector<float> weights(rows.inputs);
+  float scales[kPanel] = {};
+  for (size_t row = 0; row < size_t(rows.count); ++row) {
+    kernels.widen(rows.format.real, rows.weights + row * weight_row_bytes(rows.inputs, rows.format), rows.inputs,
+                  weights.data());
+    // A NaN among the weights must reach the outputs.
+    for (const float weight : weights) scales[row] = std::max(scales[row], std::abs(weight) / 127) + weight * 0;
+  }
+  kernels.narrow(real, scales, kPanel, header);
+  kernels.widen(real, header, kPanel, scales);
+  for (float& scale : scales) scale *= -128;
+  kernels.narrow(real, scales, kPanel, header + kPanel * size_of(real));
+}
+
 // Calls visit(panel, the first of its rows, how many) for a packed copy of the rows.
 template <class Visit>
 void each_panel(const Kernels& kernels, const Rows& rows, Visit visit) {
@@ -235,6 +251,7 @@ void pack_panel(const Kernels& kernels, const Rows& rows, Format format, const f
   if (rows.format.bits == 4 && rows.count == kPanel)
     return (format.real == Real::f32 ? pack_four_bits<uint32_t> : pack_four_bits<uint16_t>)(kernels, rows, panel);
   Group group{};
+  if (format.uniform) fit_uniform(kernels, rows, format.real, group.header);
   for (int index = 0; index < rows.inputs / format.group; ++index, panel += group_bytes(format)) {
     rows.format.bits ? read_group(rows, index, group) : fit_group(kernels, rows, index, format, importance, group);
     std::memcpy(panel, group.header, header_bytes(format));
@@ -262,6 +279,7 @@ void quantize_rows(const Kernels& kernels, const Rows& floats, const float* impo
   if (out.format.coding == Coding::transposed_trellis) return quantize_transposed(kernels, floats, out);
   if (out.format.coding == Coding::affine) {
     Group group;
+    if (out.format.uniform) fit_uniform(kernels, floats, out.format.real, group.header);
     for (int index = 0; index < floats.inputs / out.format.group; ++index) {
       fit_group(kernels, floats, index, out.format, importance, group);
       write_group(group, index, out);

@@ -26,7 +26,8 @@ constexpr float kZeros[kPanel] = {};
 bool suits_pairs(const Product& product) {
   const auto suits = [&](const Projection& projection) {
     const Format format = projection.matrix.format;
-    return format.coding == Coding::affine && (!product.is_gated() || format == product.projections[0].matrix.format);
+    return format.coding == Coding::affine && !format.uniform &&
+           (!product.is_gated() || format == product.projections[0].matrix.format);
   };
   return product.rows == 1 && std::ranges::all_of(product.projections, suits);
 }

@@ -1,5 +1,7 @@
 #include "cpu/text_attention.h"
 
+#include <cstring>
+
 #include "base/block.h"
 #include "cpu/page.h"
 #include "cpu/pool.h"
@@ -20,7 +22,10 @@ class HeadRun {
 
   void run() {
     thread_local Block pages;
-    pages_ = pages.reserve<uint8_t>(ceil_div(length_, kPage) * layout_.bytes);
+    const int count = ceil_div(length_, kPage);
+    pages_ = pages.reserve<uint8_t>(count * layout_.bytes);
+    // Positions past the text get no weight, which is then multiplied by their scales.
+    if (layout_.integers) std::memset(pages_ + count * layout_.bytes - sizeof(PageScales), 0, sizeof(PageScales));
     float key[kMaxHeadDim], value[kMaxHeadDim];
     for (int position = 0; position < length_; ++position) {
       const size_t at = offset_of(position, in_.kv_heads, head_);
@@ -51,7 +56,7 @@ class HeadRun {
   // Normalises, rotates unless the position is negative, and pads.
   void prepare(const float* from, const float* gain, int position, float* to) const {
     gain ? kernels_.rms_norm(from, gain, in_.eps, in_.dim, to) : void(std::copy_n(from, in_.dim, to));
-    std::fill(to + in_.dim, to + layout_.padded, 0.0f);
+    if (in_.dim < layout_.padded) std::fill(to + in_.dim, to + layout_.padded, 0.0f);
     if (!in_.rotations || position < 0) return;
     const float* cosines = in_.rotations + size_t(position) * in_.dim;
     kernels_.rotate(to, cosines, cosines + in_.dim / 2, in_.dim / 2);
@@ -66,6 +71,7 @@ class HeadRun {
       prefetch(in_.out + at, in_.heads);
       prepare(in_.queries + at, in_.query_gain, position + r, values + r * padded);
       for (int d = 0; d < dim; ++d) values[r * padded + d] *= in_.scale;
+      if (layout_.integers) kernels_.encode_query(values + r * padded, padded);
     }
 
     const int first = in_.sight.first(position) / kPage * kPage, end = in_.sight.end(position + rows - 1, length_);
@@ -77,7 +83,8 @@ class HeadRun {
         if (in_.bias)
           queries.biases[r] = in_.bias + head * (2 * in_.bias_reach + 1) + in_.bias_reach + start - position - r;
       }
-      kernels_.attend(queries, {pages_ + start / kPage * layout_.bytes, nullptr, &layout_}, results[start > first]);
+      (layout_.integers ? kernels_.attend_codes : kernels_.attend)(
+          queries, {pages_ + start / kPage * layout_.bytes, nullptr, &layout_}, results[start > first]);
       for (int r = 0; start > first && r < rows; ++r) {
         kernels_.merge(results[0] + r * stride, results[1] + r * stride, padded);
       }
@@ -100,7 +107,8 @@ class HeadRun {
 }  // namespace
 
 void run_text_attention(const Context& context, const TextAttention& attention) {
-  const HeadLayout layout = PageShape{1, 1, attention.dim, PageEncoding::floats, Real::f32}.layout();
+  const PageEncoding encoding = attention.in_integers ? PageEncoding::integer : PageEncoding::floats;
+  const HeadLayout layout = PageShape{1, 1, attention.dim, encoding, Real::f32}.layout();
   parallel_for(context.threads, int(attention.starts.size() - 1) * attention.kv_heads, [&](int job) {
     HeadRun(*context.kernels, attention, layout, job / attention.kv_heads, job % attention.kv_heads).run();
   });

@@ -34,6 +34,8 @@ struct TextAttention {
   // [heads][2 * bias_reach + 1], added to a score by how far its key lies after its query.
   const float* bias = nullptr;
   int bias_reach = 0;
+  // Queries, keys, values and weights are rounded to 8 bits.
+  bool in_integers = false;
 };
 
 void run_text_attention(const Context& context, const TextAttention& attention);

@@ -6,6 +6,7 @@
 
 #include "engine/request.h"
 #include "engine/thread.h"
+#include "ops/primitive.h"
 
 namespace mi::engine {
 namespace {
@@ -101,6 +102,8 @@ void Embedder::fill_batch() {
                         ops::array_of(types),
                         shape_.pooling == models::Pooling::mean ? std::nullopt : std::optional(ops::array_of(wanted))});
   batch_.x = encoder_->embed(*batch_.input);
+  // Or the first layer would be lazy.
+  if (!backend_.plain) batch_.x->eval();
 }
 
 void Embedder::advance() {
@@ -140,6 +143,7 @@ void Embedder::turn() {
   const auto started = Clock::now();
   try {
     backend_.activate();
+    const ops::Eagerly eagerly;
     if (batch_.calls.empty()) fill_batch();
     const auto gone = [](const auto& call) { return !call->listener || call->listener->cancelled(); };
     if (std::ranges::all_of(batch_.calls, gone)) throw cancellation();

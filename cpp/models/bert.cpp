@@ -65,6 +65,7 @@ class Bert : public Encoder {
                              config["type_vocab_size"].size_or(2, layers::kMaxWidth), hidden, {.exact = true});
     }
     for (int i = 0; i < sizes_.layers; ++i) add_block(join("model.encoder.layer.", i), mpnet, task, loader);
+    pattern_.coarse = is_coarse(blocks_[0].qkv[0]);
     if (!task.pooling) {
       const bool bert = family == BertFamily::bert;
       head_ = {loader.linear(bert ? "model.pooler.dense" : "classifier.dense", hidden, hidden, true, {.exact = true}),

@@ -16,8 +16,8 @@ struct EncoderTask {
 
   // A BERT's activations are mostly small beside their outliers, so coarse inputs hardly move an embedding. The scores
   // of attention magnify errors, and a reranker's result is one number.
-  weights::Usage before_attention() const { return {.coarse_span = pooling ? 32 : 0}; }
-  weights::Usage after_attention() const { return {.coarse_span = pooling ? 64 : 0}; }
+  weights::Usage before_attention() const { return {.coarse_span = pooling ? 32 : 0, .uniform = pooling.has_value()}; }
+  weights::Usage after_attention() const { return {.coarse_span = pooling ? 64 : 0, .uniform = pooling.has_value()}; }
 };
 
 struct TextBatch {
@@ -54,6 +54,11 @@ class Encoder {
     return batch.wanted && index + 1 == shape().layers ? mx::take(x, *batch.wanted, 0) : x;
   }
 };
+
+// Whether the attention after this matrix may be coarse too.
+inline bool is_coarse(const ops::Linear& layer) {
+  return layer.weight->format().bits && layer.weight->format().coarse_span;
+}
 
 // The sizes that every family's config.json gives under the same names.
 struct EncoderSizes {

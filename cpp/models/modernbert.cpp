@@ -86,7 +86,10 @@ class ModernBert : public Encoder {
     const ops::TextPattern pattern{sizes_.head_dim(),
                                    1 / std::sqrt(float(sizes_.head_dim())),
                                    {.reach = block.local ? reach_ : 0},
-                                   block.local ? &local_rope_ : &global_rope_};
+                                   block.local ? &local_rope_ : &global_rope_,
+                                   {},
+                                   {},
+                                   is_coarse(block.qkv[0])};
     const mx::array heads = needed_rows(index, batch.texts.attend(qkv[0], qkv[1], qkv[2], pattern), batch);
     const mx::array x = ops::project_add(backend_, heads, block.attention_out, needed_rows(index, input, batch));
     const mx::array inner = ops::project_through(backend_, x, &block.mlp_norm, block.up, activation_);

@@ -52,7 +52,8 @@ Matrix::Matrix(const Backend& backend, int outputs, int inputs, Format stored, i
     : backend_(backend), packed_{outputs, inputs, stored} {
   if (!bits) return;
   // A GPU computes in the type of the scales, so there they must be that of the activations.
-  const Format affine{bits, group, backend.is_gpu() ? *real_of(backend.dtype) : Real::f16, stored.coarse_span};
+  const Real real = backend.is_gpu() ? *real_of(backend.dtype) : Real::f16;
+  const Format affine{bits, group, real, stored.coarse_span, Coding::affine, stored.uniform};
   packed_.format = coding == Coding::affine ? affine : cpu::format_of(coding, bits);
 }
 

@@ -89,12 +89,12 @@ mx::array PackedTexts::attend(const mx::array& q, const mx::array& k, const mx::
       [context = backend_.host, starts = starts_, rotations = rotations_of(pattern.rope), dim = pattern.dim,
        heads = q.shape(1) / pattern.dim, kv_heads = k.shape(1) / pattern.dim, scale = pattern.scale,
        sight = pattern.sight, normed = pattern.norms.has_value(), eps = pattern.norms ? pattern.norms->keys.eps : 0,
-       reach = pattern.bias ? pattern.bias->shape(1) / 2 : -1](const Buffers& buffers) {
+       reach = pattern.bias ? pattern.bias->shape(1) / 2 : -1, coarse = pattern.coarse](const Buffers& buffers) {
         cpu::run_text_attention(
             context, {heads, kv_heads, dim, *starts, buffers.in(0), buffers.in(1), buffers.in(2), buffers.out(), scale,
                       sight, normed ? buffers.in(3) : nullptr, normed ? buffers.in(4) : nullptr, eps,
                       rotations ? rotations->data() : nullptr,
-                      reach >= 0 ? buffers.in(buffers.inputs.size() - 1) : nullptr, reach});
+                      reach >= 0 ? buffers.in(buffers.inputs.size() - 1) : nullptr, reach, coarse});
       })[0];
 }
 

@@ -19,6 +19,8 @@ struct TextPattern {
   // [heads, 2 * n + 1], for texts of up to n + 1 tokens. It is added to a score by how far the key lies after the
   // query.
   std::optional<mx::array> bias = {};
+  // Our CPU kernels may round all its operands to int8.
+  bool coarse = false;
 };
 
 class PackedTexts {

@@ -141,6 +141,8 @@ Transfer Loader::plan(Origin origin, StoredMatrix stored, const Usage& usage) {
   const int column = origin.rows.size() == 1 ? outputs : 1;
   const Precision target =
       stored.format.bits || usage.exact ? Precision() : precision_for(quantize_, column, inputs, usage.sensitive);
+  stored.format.uniform = usage.uniform && target.bits == 8 && target.mode == cpu::Coding::affine &&
+                          inputs <= cpu::kMaxUniformDepth && !backend_.plain && backend_.host.kernels->takes_coarse;
   const auto matrix =
       std::make_shared<ops::Matrix>(backend_, outputs, inputs, stored.format, target.bits, target.group, target.mode);
   std::vector<Energies> sources;

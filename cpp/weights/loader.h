@@ -20,6 +20,8 @@ struct Usage {
   bool exact = false;
   // As in cpu::Format.
   int coarse_span = 0;
+  // Likewise, if it is quantized to 8 bits while loading, for kernels that gain by it.
+  bool uniform = false;
   // How much of it one token reads.
   double share = 1;
 };

@@ -85,10 +85,11 @@ TEST("encoders: attention over long packed texts matches its twin") {
                                           {dim, 0.3f, {.causal = true}, &rope},
                                           {dim, 0.3f, {.reach = 70}, &rope},
                                           {dim, 0.3f, {}, nullptr, {}, bias}}) {
-    const auto attend = [&](const ops::Backend& backend) {
+    const auto attend = [&](const ops::Backend& backend, bool coarse = false) {
       backend.activate();
       const auto cast = [&](const mx::array& x) { return mx::astype(x, backend.dtype); };
       ops::TextPattern own = pattern;
+      own.coarse = coarse;
       if (own.bias) own.bias = cast(bias);
       return floats_of(ops::PackedTexts(backend, lengths).attend(cast(q), cast(k), cast(v), own));
     };
@@ -96,6 +97,9 @@ TEST("encoders: attention over long packed texts matches its twin") {
     for (const auto& backend : tested_backends()) {
       const double error = relative_error(attend(backend), expected);
       CHECK(error < (backend.is_gpu() ? 8 * 0x1p-9 : 1e-5), name_of(backend), ' ', error);
+      // As for a memory of integers. The pages lie where the floats just were.
+      const double coarse = relative_error(attend(backend, true), expected);
+      CHECK(coarse < 4 * 0.008, name_of(backend), ' ', coarse);
     }
   }
 }

@@ -106,6 +106,41 @@ TEST("linear: coarse inputs never overflow, and cost what their range says") {
   }
 }
 
+TEST("linear: uniform weights sum the longest row in integers, whatever the sizes of its spans") {
+  std::mt19937 random(7);
+  for (const int depth : {64, 384, cpu::kMaxUniformDepth}) {
+    // The first row of x and the first two of the weights give the largest sums that there are.
+    const mx::array signs = mx::sign(random_values(random, {1, depth}));
+    const mx::array sizes = mx::repeat(mx::exp(random_values(random, {40, depth / 64})), 64, 1);
+    const mx::array x = mx::concatenate({signs, sizes * random_values(random, {40, depth}), 0 * signs}, 0);
+    const mx::array weights = mx::concatenate({signs, -signs, random_values(random, {43, depth})}, 0) / 64;
+    const std::vector<float> exact = floats_of(mx::matmul(x, mx::transpose(weights)));
+    for (const int span : {32, 64}) {
+      StoredMatrix stored(weights, {0, 0, Real::f32, span, cpu::Coding::affine, true});
+      for (ops::Backend backend : kernel_backends(3)) {
+        const auto matrix = stored.load(backend, 8, 64);
+        const auto actual = project(backend, matrix, x);
+        const std::string label = join(name_of(backend), ' ', depth, ' ', span);
+        const double step = (span / 2.0) / (255 - span / 4);
+        for (const int output : {0, 1}) CHECK(std::abs(actual[output] / exact[output] - 1) < step / 2, label);
+        // The weights' largest is about 4 deviations.
+        const double error = relative_error({actual.begin() + 45, actual.end()}, {exact.begin() + 45, exact.end()});
+        CHECK(error < std::hypot(step, 4.0 / 127) / std::sqrt(12), label, ' ', error);
+        CHECK(std::all_of(actual.end() - 45, actual.end(), [](float y) { return y == 0; }), label);
+        backend.host.threads = 1;
+        for (const int rows : {1, 2, 3, 4, 5}) {
+          const auto some = project(backend, matrix, ops::rows_of(x, 7, rows));
+          CHECK(std::equal(some.begin(), some.end(), actual.begin() + 7 * 45), label, ' ', rows);
+        }
+        for (const float bad : {NAN, INFINITY}) {
+          const mx::array spoilt = mx::where(mx::arange(depth) == 5, mx::array(bad), signs);
+          CHECK(std::isnan(project(backend, matrix, spoilt)[3]), label);
+        }
+      }
+    }
+  }
+}
+
 TEST("linear: the layer norm and GELU match their twins, far into the tails") {
   std::mt19937 random(4);
   const int depth = 45;

@@ -5,14 +5,15 @@
 namespace mi::cpu {
 namespace {
 
-// x times the normal distribution's integral, whose tail is Abramowitz and Stegun's 26.2.17: within 1e-7.
+// x times the normal distribution's integral, whose tail is Abramowitz and Stegun's 26.2.19: half of a polynomial to
+// the power of -16, within 2e-7.
 MI_INLINE Floats exact_gelu(Floats x) {
-  constexpr float terms[] = {-1.821255978f, 1.781477937f, -0.356563782f, 0.319381530f};
+  constexpr float terms[] = {4.88906e-5f, 3.80036e-5f, 0.0032776263f, 0.0211410061f, 0.0498673470f, 1.0f};
   const Floats size = (Floats)((Ints)x & 0x7FFFFFFF);
-  const Floats t = 1.0f / fma(size, splat(0.2316419f), splat(1.0f));
-  Floats series = splat(1.330274429f * 0.39894228f);
-  MI_UNROLL for (int k = 0; k < 4; ++k) series = fma(series, t, splat(terms[k] * 0.39894228f));
-  return greater(Floats{}, x) - size * t * series * exp(x * x * -0.5f);
+  Floats power = splat(5.383e-6f);
+  MI_UNROLL for (int k = 0; k < 6; ++k) power = fma(power, size, splat(terms[k]));
+  MI_UNROLL for (int k = 0; k < 4; ++k) power *= power;
+  return fma(size / power, splat(-0.5f), greater(Floats{}, x));
 }
 
 template <Curve C>

@@ -16,10 +16,11 @@ MI_INLINE int positions_seen(const Queries& queries) {
   return positions;
 }
 
-// A hidden score is finite, so that a page with nothing to see merges as nothing, and not as NaN.
-MI_INLINE void hide_masked(const Queries& queries, int row, float* __restrict scores) {
+// A hidden score is finite, so that a page with nothing to see merges as nothing, and not as NaN. `unit` is what a
+// bias of 1 adds.
+MI_INLINE void hide_masked(const Queries& queries, int row, float unit, float* __restrict scores) {
   if (const float* __restrict biases = queries.biases[row]) {
-    for (int i = 0, count = queries.visible[row]; i < count; ++i) scores[i] += biases[i];
+    for (int i = 0, count = queries.visible[row]; i < count; ++i) scores[i] += unit * biases[i];
   }
   for (int i = 0; i < queries.hidden[row]; ++i) scores[i] = -1e30f;
   const uint8_t* __restrict mask = queries.masks[row];
@@ -62,7 +63,7 @@ void attend(const Queries& queries, const Page& page, float* partials) {
     const int visible = queries.visible[r];
     float* summary = partials + r * stride + padded;
     if (queries.cap) activate({Curve::soft_cap, queries.cap}, scores[r], nullptr, visible, scores[r]);
-    hide_masked(queries, r, scores[r]);
+    hide_masked(queries, r, 1, scores[r]);
     // Whole vectors, since a part of one is read and written a lane at a time.
     const int whole = (visible + kLanes - 1) / kLanes * kLanes;
     store(scores[r] + visible, splat(-kInfinity));

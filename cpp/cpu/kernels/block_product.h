@@ -63,7 +63,7 @@ MI_INLINE void add_group(const uint8_t* run, int first, const uint8_t* values, c
       w[v] = D::prepare(read_values<P>(run + v * sizeof(Words), first + step, values));
     }
     MI_UNROLL for (int r = 0; r < Rows; ++r) {
-      const Ints x = splat(load<int32_t>(input + 4 * (step * Rows + r)));
+      const Ints x = splat(load<int32_t>(input + place_of(step, r, Rows)));
       MI_UNROLL for (int v = 0; v < Vectors; ++v) {
         sums[r][v] = step        ? D::add(sums[r][v], w[v], x)
                      : A.centred ? D::add(splat(info[r].start), w[v], x)

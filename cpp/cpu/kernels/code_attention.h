@@ -137,18 +137,20 @@ MI_INLINE void mix_codes(const uint8_t (*weights)[kPage], const Page& page, int 
 template <int Rows>
 __attribute__((noinline)) MI_SEPARATE_VARIABLES void attend_code_rows(const Queries& queries, const Page& page,
                                                                       float* partials) {
-  const int positions = positions_seen(queries);
+  const int positions = positions_seen(queries), whole = (positions + 4 * kLanes - 1) / (4 * kLanes) * (4 * kLanes);
   alignas(64) float scores[Rows][kPage];
   score_codes<Rows>(queries, page, positions, scores);
 
   // The rows go through each stage together, so that one's chain of dependent steps overlaps the others'.
   float tops[Rows];
   for (int r = 0; r < Rows; ++r) {
-    hide_masked(queries, r, scores[r]);
-    for (int i = queries.visible[r]; i < kPage; ++i) scores[r][i] = -kInfinity;
-    Floats top[2] = {splat(-kInfinity), splat(-kInfinity)};
-    MI_UNROLL for (int v = 0; v < kPage / kLanes; ++v) top[v % 2] =
-        greater(load<Floats>(scores[r] + v * kLanes), top[v % 2]);
+    hide_masked(queries, r, kLog2E, scores[r]);
+    for (int i = queries.visible[r]; i < whole; ++i) scores[r][i] = -kInfinity;
+    // Finite, for a row that sees nothing of the page.
+    Floats top[2] = {splat(-1e30f), splat(-1e30f)};
+    for (int i = 0; i < whole; i += 4 * kLanes) {
+      MI_UNROLL for (int v = 0; v < 4; ++v) top[v % 2] = greater(load<Floats>(scores[r] + i + v * kLanes), top[v % 2]);
+    }
     tops[r] = max_of(greater(top[0], top[1]));
   }
   const auto* scales = reinterpret_cast<const PageScales*>(page.data + 2 * kPage * page.layout->padded);
@@ -158,7 +160,7 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void attend_code_rows(const Quer
   alignas(64) uint8_t weights[Rows][kPage];
   _Pragma("GCC unroll 1") for (int r = 0; r < Rows; ++r) {
     Floats sum{};
-    _Pragma("GCC unroll 1") for (int i = 0; i < kPage; i += 4 * kLanes) {
+    _Pragma("GCC unroll 1") for (int i = 0; i < whole; i += 4 * kLanes) {
       Ints rounded[4];
       MI_UNROLL for (int v = 0; v < 4; ++v) {
         const Floats weight = weight_of(load<Floats>(scores[r] + i + v * kLanes) - tops[r]);

@@ -3,97 +3,12 @@
 // Quantized weights times input rounded to int8. A span's integer sum is exact, and spans are added up in order, so an
 // output is the same for any number of rows.
 
+#include "cpu/kernels/code_input.h"
 #include "cpu/kernels/planes.h"
 #include "cpu/kernels/tiling.h"
 
 namespace mi::cpu {
 namespace {
-
-// Codes of up to this many bits take a faster path on AVX2, whose input is encoded differently.
-constexpr int kNarrowBits = 4;
-
-MI_INLINE bool has_blocks(Format format) { return format.coding < Coding::affine; }
-
-MI_INLINE int centre_of(Format format) {
-  if (has_blocks(format)) return kBlockTypes[int(format.coding)].centre;
-  return format.bits <= kNarrowBits ? kCentre<true> : kCentre<false>;
-}
-
-MI_INLINE bool is_paired(Format format) {
-  return Dot<false>::kPaired && (has_blocks(format) ? centre_of(format) == kCentre<false> : format.bits == 8);
-}
-// 8-bit codes can take that path too, if the values that share a 16-bit sum add up to 255 at most, signs aside.
-MI_INLINE bool is_bounded(Format format) { return is_paired(format) && format.coarse_span && !has_blocks(format); }
-MI_INLINE bool is_narrow(Format format) { return centre_of(format) < kCentre<false> || is_bounded(format); }
-
-MI_INLINE int span_of(Format format) {
-  return lesser(format.group, is_bounded(format) ? format.coarse_span : kMaxSpan);
-}
-MI_INLINE size_t span_bytes(int span, int rows) { return rows * (span + sizeof(SpanInfo)); }
-
-// As integers, whose comparison ranks NaN highest and so passes it on to the scale. If `Paired`, they are raised so
-// that two neighbours add up to 128 at most where the largest becomes 127.
-template <bool Paired>
-MI_INLINE Ints magnitudes(Floats x) {
-  const Ints own = (Ints)x & 0x7FFFFFFF;
-  if constexpr (!Paired) return own;
-  using Pairs = uint64_t __attribute__((vector_size(MI_VECTOR_BYTES)));
-  return greater(own, (Ints)((x + (Floats)((Pairs)x >> 32)) * (127.0f / 128)) & 0x7FFFFFFF);
-}
-
-// The sums of the lanes that become bytes 0-1 of a step, and of those that become bytes 2-3, are in lanes 0 and 2.
-template <class Vector>
-MI_INLINE auto sum_halves(Vector v) {
-  const auto four = fold_to_four(v, [](auto a, auto b) { return a + b; });
-  return four + __builtin_shufflevector(four, four, 1, 0, 3, 2);
-}
-
-template <int Span, bool Paired, bool Bounded>
-MI_INLINE SpanInfo encode_span(const float* x, Format format, uint8_t* steps, size_t stride) {
-  constexpr int Vectors = Span / kLanes;
-  Ints largest{};
-  MI_UNROLL for (int v = 0; v < Vectors; ++v) largest =
-      greater(largest, magnitudes<Paired>(load<Floats>(x + v * kLanes)));
-  float top = ((Floats)splat(max_of(largest)))[0];
-  if constexpr (Bounded) {
-    Floats sizes{};
-    MI_UNROLL for (int v = 0; v < Vectors; ++v) sizes += (Floats)magnitudes<false>(load<Floats>(x + v * kLanes));
-    const auto halves = sum_halves(sizes);
-    // Rounding may add a half to each of the Span / 2 values.
-    top = greater(greater(halves[0], halves[2]) * (127.0f / (255 - Span / 4)), top);
-  }
-  const float inverse = top > 1e-30f ? 127 / top : 0;
-
-  Ints rounded[kMaxSpan / kLanes] = {}, sums{};
-  MI_UNROLL for (int v = 0; v < Vectors; ++v) {
-    rounded[v] = round_to_ints(load<Floats>(x + v * kLanes) * inverse);
-    sums = (Ints)((Words)sums + (Words)rounded[v]);
-  }
-  uint8_t bytes[kMaxSpan];
-  MI_UNROLL for (int v = 0; v < Vectors; v += 4) store(bytes + v * kLanes, to_bytes(rounded + v));
-  MI_UNROLL for (int step = 0; step < Span / 4; ++step) __builtin_memcpy(steps + step * stride, bytes + 4 * step, 4);
-  if (!(top < kInfinity)) return {top - top, 0, 0, 0};
-
-  const auto halves = sum_halves(sums);
-  const int even = halves[0], odd = halves[2], centre = centre_of(format);
-  const float scale = top / 127;
-  return {scale, scale * float(even + odd),
-          is_narrow(format) ? Dot<true>::start(centre * even, centre * odd)
-                            : Dot<false>::start(centre * even, centre * odd),
-          0};
-}
-
-void encode_codes(const float* x, int depth, Format format, int row, int rows, uint8_t* block) {
-  with_one_of<kMaxSpan, kRun, kRun / 2>(span_of(format), [&](auto span) {
-    for (int k = 0; k < depth; k += span.value, block += span_bytes(span.value, rows)) {
-      uint8_t* steps = block + 4 * row;
-      const SpanInfo info = is_bounded(format)  ? encode_span<span.value, true, true>(x + k, format, steps, 4 * rows)
-                            : is_paired(format) ? encode_span<span.value, true, false>(x + k, format, steps, 4 * rows)
-                                                : encode_span<span.value, false, false>(x + k, format, steps, 4 * rows);
-      store(block + rows * span.value + row * sizeof info, info);
-    }
-  });
-}
 
 // GCC's merging of variables leaves two copies of each sum alive around the inner loop, and so spills half of them.
 #ifdef __clang__
@@ -152,7 +67,7 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_code_block(const P
               w[v] = D::prepare(read_step<Bits, Words>(words + p * apart + v * sizeof(Words), step));
             }
             MI_UNROLL for (int r = 0; r < Rows; ++r) {
-              const Ints x = splat(load<int32_t>(values + 4 * (step * Rows + r)));
+              const Ints x = splat(load<int32_t>(values + place_of(step, r, Rows)));
               MI_UNROLL for (int v = 0; v < Vectors; ++v) sums[p * Rows + r][v] =
                   D::add(sums[p * Rows + r][v], w[v], x);
             }

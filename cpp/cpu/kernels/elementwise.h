@@ -45,15 +45,25 @@ void rms_norm(const float* x, const float* gain, float eps, int count, float* ou
   }
 }
 
-void layer_norm(const float* x, const float* gain, const float* shift, float eps, int count, float* out) {
-  Floats sum{}, squares{};
-  for (int i = 0; i < count; i += kLanes) sum += load_some(x + i, count - i, 0);
-  const float mean = sum_of(sum) / float(count);
-  for (int i = 0; i < count; i += kLanes) {
-    const Floats centred = load_some(x + i, count - i, mean) - mean;
-    squares = fma(centred, centred, squares);
+// Of the vectors at 0, kLanes and so on. Four sums hide the latency of adding.
+template <class Term>
+MI_INLINE float sum_over(int count, Term term) {
+  Floats sums[4] = {};
+  int i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    MI_UNROLL for (int v = 0; v < 4; ++v) sums[v] += term(i + v * kLanes);
   }
-  const float scale = 1 / __builtin_sqrtf(sum_of(squares) / float(count) + eps);
+  for (; i < count; i += kLanes) sums[0] += term(i);
+  return sum_of((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+void layer_norm(const float* x, const float* gain, const float* shift, float eps, int count, float* out) {
+  const float mean = sum_over(count, [=](int i) { return load_some(x + i, count - i, 0); }) / float(count);
+  const float squares = sum_over(count, [=](int i) {
+    const Floats centred = load_some(x + i, count - i, mean) - mean;
+    return centred * centred;
+  });
+  const float scale = 1 / __builtin_sqrtf(squares / float(count) + eps);
   for (int i = 0; i < count; i += kLanes) {
     const int left = count - i;
     const Floats normed = (load_some(x + i, left, 0) - mean) * scale;

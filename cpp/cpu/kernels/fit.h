@@ -88,11 +88,13 @@ void fit(const float* weights, const float* importance, Format format, uint32_t*
   const int width = bytes_of(format.real);
   for (int column = 0; column < kPanel; column += kLanes) {
     const GroupFit group(weights + column, importance, format);
-    const GroupFit::Line line = group.search();
     uint8_t* scale = static_cast<uint8_t*>(scales_and_biases) + column * width;
     uint8_t* bias = scale + kPanel * width;
-    store_real(format.real, scale, line.scale);
-    store_real(format.real, bias, line.bias);
+    if (!format.uniform) {
+      const GroupFit::Line line = group.search();
+      store_real(format.real, scale, line.scale);
+      store_real(format.real, bias, line.bias);
+    }
 
     // The codes are chosen for the line as it was stored, after rounding.
     const Floats inverse = GroupFit::inverse_of(load_real(format.real, scale));

@@ -7,6 +7,7 @@
 #include "cpu/kernels/delta_rule.h"
 #include "cpu/kernels/fit.h"
 #include "cpu/kernels/nibbles.h"
+#include "cpu/kernels/uniform_product.h"
 #include "cpu/kernels/viterbi.h"
 
 namespace mi::cpu {
@@ -15,8 +16,8 @@ namespace {
 bool takes_floats(Format format) { return format.bits == 0 || format.coding > Coding::affine; }
 
 int encoding_of(Format format) {
-  return takes_floats(format) ? 0
-                              : 256 * centre_of(format) + span_of(format) + 2 * is_paired(format) + is_narrow(format);
+  if (takes_floats(format)) return 0;
+  return 256 * centre_of(format) + span_of(format) + 4 * is_uniform(format) + 2 * is_paired(format) + is_narrow(format);
 }
 
 size_t encoded_bytes(int depth, Format format) {
@@ -28,9 +29,14 @@ void encode(const float* x, int depth, Format format, int row, int rows, uint8_t
   encode_codes(x, depth, format, row, rows, block);
 }
 
+template <bool Paired>
 void multiply(const Panel& panel, const void* input, int rows, const float* start, float* out, uint8_t* scratch) {
   Floats first[kPanelVectors];
   MI_UNROLL for (int v = 0; v < kPanelVectors; ++v) first[v] = load<Floats>(start + v * kLanes);
+  if constexpr (Paired) {
+    if (is_uniform(panel.format))
+      return multiply_uniform<Dot<Paired>>(panel, static_cast<const uint8_t*>(input), rows, first, out);
+  }
   for (int row = 0; row < rows; ++row) {
     MI_UNROLL for (int v = 0; v < kPanelVectors; ++v) store(out + row * kPanel + v * kLanes, first[v]);
   }
@@ -88,6 +94,7 @@ void store_tile(const float* tile, int rows, int columns, const float* residual,
 
 const Kernels MI_KERNELS = {
     .name = MI_KERNELS_NAME,
+    .takes_coarse = Dot<false>::kPaired,
     .widen = widen,
     .narrow = narrow,
     .sum_of_squares = sum_of_squares,
@@ -100,7 +107,7 @@ const Kernels MI_KERNELS = {
     .encoding_of = encoding_of,
     .encoded_bytes = encoded_bytes,
     .encode = encode,
-    .multiply = multiply,
+    .multiply = multiply<Dot<false>::kPaired>,
     .multiply_pair = multiply_pair,
     .store_tile = store_tile,
     .attend = attend,

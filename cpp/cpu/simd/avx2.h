@@ -37,7 +37,9 @@ MI_INLINE Halves from_signed_bytes(const uint8_t* x) {
 MI_INLINE Ints multiply_pairs(Words small, Ints values) {
   return (Ints)_mm256_maddubs_epi16((__m256i)small, (__m256i)values);
 }
-MI_INLINE Ints add_pairs(Ints x) { return (Ints)_mm256_madd_epi16((__m256i)x, _mm256_set1_epi16(1)); }
+MI_INLINE Ints add_pairs(Ints x, Ints factors = splat(0x10001)) {
+  return (Ints)_mm256_madd_epi16((__m256i)x, (__m256i)factors);
+}
 
 }  // namespace
 }  // namespace mi::cpu

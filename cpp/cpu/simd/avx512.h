@@ -37,7 +37,9 @@ MI_INLINE Words look_up_bytes(const uint8_t* table, Words indices) {
 MI_INLINE Ints multiply_pairs(Words small, Ints values) {
   return (Ints)_mm512_maddubs_epi16((__m512i)small, (__m512i)values);
 }
-MI_INLINE Ints add_pairs(Ints x) { return (Ints)_mm512_madd_epi16((__m512i)x, _mm512_set1_epi16(1)); }
+MI_INLINE Ints add_pairs(Ints x, Ints factors = splat(0x10001)) {
+  return (Ints)_mm512_madd_epi16((__m512i)x, (__m512i)factors);
+}
 #else
 template <bool Narrow>
 struct Dot {

@@ -24,7 +24,7 @@ struct Dot<true> {
     asm volatile("vpaddw %2, %1, %0" : "=v"(sum) : "v"(sum), "v"(pairs));
     return sum;
   }
-  static MI_INLINE Ints finish(Ints sum) { return add_pairs(sum); }
+  static MI_INLINE Ints finish(Ints sum, Ints factors = splat(0x10001)) { return add_pairs(sum, factors); }
 };
 
 MI_INLINE Ints add_products(Ints sum, Words small, Ints values) {

@@ -10,6 +10,7 @@
 //   Dot<Narrow>::add(sum, prepared, values)
 //   Dot<Narrow>::multiply(prepared, values)  the same from zero, if that takes fewer instructions
 //   Dot<Narrow>::finish(sum)      the sum of (code - centre) * value over a span
+//   Dot<true>::finish(sum, factors)  if `kPaired`, the same times a factor that both 16-bit halves hold
 //   Dot<false>::kPaired           whether, for 8-bit codes, bytes 0-1 and bytes 2-3 of the values must each sum to ±128
 //                                 at most
 //   add_products(sum, small, values)  adds the products of four bytes from 0 to 127 with four signed ones
