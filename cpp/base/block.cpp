@@ -15,7 +15,7 @@ std::atomic<size_t> total{0};
 
 }  // namespace
 
-Block::Block(size_t bytes) {
+Block::Block(size_t bytes, [[maybe_unused]] Use use) {
   if (bytes == 0) return;
   const size_t size = round_up(bytes, sysconf(_SC_PAGESIZE));
   const size_t slack = size >= kHugePage ? kHugePage : 0;
@@ -29,7 +29,7 @@ Block::Block(size_t bytes) {
     munmap(start + size, slack - head);
   }
 #ifdef __linux__
-  if (slack) madvise(start, size, MADV_HUGEPAGE);
+  if (slack) madvise(start, size, use == Use::whole ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   // The host's child_process.spawn would otherwise copy the page tables, and make every page copy-on-write.
   madvise(start, size, MADV_DONTFORK);
 #endif

@@ -12,8 +12,11 @@ class Block {
  public:
   static constexpr size_t kHugePage = 2 << 20;
 
+  // Memory that is written here and there gets small pages, which count only once they are touched.
+  enum class Use { whole, sparse };
+
   Block() = default;
-  explicit Block(size_t bytes);
+  explicit Block(size_t bytes, Use use = Use::whole);
   Block(Block&& other) noexcept { swap(other); }
   Block& operator=(Block other) noexcept {
     swap(other);

@@ -71,15 +71,19 @@ void KvStore::adapt(int group, Write write) {
 void KvStore::add_pages(int group, Write write) {
   Run& run = runs_[group];
   const int first = first_needed(group, write.position);
-  const auto page = [&](Slab::Piece start) { return std::make_shared<Slab>(*plan_, group, kPage, start); };
+  const auto page = [&](Slab::Piece start, Block::Use use) {
+    return std::make_shared<Slab>(*plan_, group, kPage, start, use);
+  };
   run.slabs.erase(run.slabs.begin(), run.slabs.begin() + (first - run.first) / kPage);
   run.first = first;
   // All at once, so that an arena grows once.
   const int pages = plan_->backend.plain ? lacks(group, write) / kPage : 0;
   const auto arena = pages ? plan_->arena_with(group, pages, true) : nullptr;
   for (size_t i = (write.position - first) / kPage; first + int(i) * kPage < end_of(group, write); ++i) {
-    if (i == run.slabs.size()) run.slabs.push_back(page({}));
-    if (run.slabs[i].use_count() > 1) run.slabs[i] = page({run.slabs[i].get(), 0, kPage});
+    // A reply may end anywhere in its last page.
+    const bool half_full = end_of(group, write) - first - int(i) * kPage >= kPage / 2;
+    if (i == run.slabs.size()) run.slabs.push_back(page({}, half_full ? Block::Use::whole : Block::Use::sparse));
+    if (run.slabs[i].use_count() > 1) run.slabs[i] = page({run.slabs[i].get(), 0, kPage}, Block::Use::whole);
   }
 }
 

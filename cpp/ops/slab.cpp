@@ -6,14 +6,14 @@
 
 namespace mi::ops {
 
-Slab::Slab(const KvPlan& plan, int group, int capacity, Piece start)
+Slab::Slab(const KvPlan& plan, int group, int capacity, Piece start, Block::Use use)
     : shape_(plan.groups[group]),
       kernels_(*plan.backend.host.kernels),
       capacity_(capacity),
       page_bytes_(plan.page_bytes(group)),
       charge_(plan.budget->charge(bytes())) {
   if (!plan.backend.plain) {
-    block_ = std::make_shared<Block>(bytes());
+    block_ = std::make_shared<Block>(bytes(), use);
     if (start.count) std::memcpy(page(0), start.slab->page(start.at), page_bytes_ * (start.count / cpu::kPage));
     return;
   }

@@ -17,7 +17,7 @@ class Slab {
   };
 
   // It starts with a copy of `start`. The caller has made room in the budget.
-  Slab(const KvPlan& plan, int group, int capacity, Piece start);
+  Slab(const KvPlan& plan, int group, int capacity, Piece start, Block::Use use = Block::Use::whole);
   ~Slab();
   Slab(const Slab&) = delete;
 

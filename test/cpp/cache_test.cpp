@@ -1,5 +1,8 @@
 // The contract of a cache, for every layout and encoding, with and without a window, on every backend.
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cmath>
 
 #include "cache/options.h"
@@ -197,6 +200,22 @@ TEST("cache: by default MLX's attention has pages for short sequences in a crowd
   const auto rest = plan->budget->charge(plan->budget->available());
   CHECK(cache.needs(1) == 0 && !is_paged(cache, 32, 1));
 }
+
+#ifdef __linux__
+TEST("cache: a page that a reply has just begun takes only the memory that it has written") {
+  const ops::Backend backend = kernel_backends()[0];
+  backend.activate();
+  KvCache cache(plan_for(backend, {1, 128, kDim}));
+  const mx::array x = mx::ones({1, 128 * kDim});
+  mx::eval(ops::BatchAttention(backend, {cache.extend(1)})(0, x, {x, x}, {1}));
+  const Block& page = *cache.store().runs()[0].slabs[0]->block();
+  std::vector<unsigned char> resident(page.size() / sysconf(_SC_PAGESIZE));
+  CHECK(page.size() >= Block::kHugePage && mincore(page.data(), page.size(), resident.data()) == 0);
+  // Of each head's 32 KB, a quarter of the keys and half of the values.
+  const size_t taken = std::ranges::count(resident, 1);
+  CHECK(sysconf(_SC_PAGESIZE) > 4096 || (taken > 0 && taken <= resident.size() * 3 / 8), taken);
+}
+#endif
 
 TEST("cache: a ring does not grow") {
   for (const char* layout : {"paged", "contiguous"}) {
