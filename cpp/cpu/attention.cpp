@@ -49,10 +49,18 @@ class AttentionRun {
     partials_ = partials.reserve<float>(split_rows * stride_);
 
     const int heads = in_.shape.heads;
-    parallel_for(threads_for(tokens * in_.query_heads), int(in_.sequences.size()) * heads, [&](int job) {
+    const auto prepare = [&](int job) {
       if (in_.queries) prepare_queries(in_.sequences[job / heads], job % heads);
       if (in_.keys) write(in_.sequences[job / heads], job % heads);
-    });
+    };
+    // Each head is one job, and no other sequence reads what it writes.
+    if (in_.sequences.size() == 1 && split_.empty() && int(tiles_.size()) == heads) {
+      return parallel_for(threads_, heads, [&](int job) {
+        prepare(job);
+        finish(tiles_[job], false);
+      });
+    }
+    parallel_for(threads_for(tokens * in_.query_heads), int(in_.sequences.size()) * heads, prepare);
     parallel_for(threads_, int(jobs_.size()), [&](int index) {
       const auto [tile, page] = jobs_[index];
       if (page < 0) return finish(tiles_[tile], false);

@@ -13,11 +13,15 @@ namespace {
 // Rows that pass by a panel before the next panel is taken: few enough that they stay in the second-level cache.
 constexpr int kMaxSlab = 22 * kRowBlock;
 
-// The input in the form that some of the matrices take.
-struct Encoding {
-  Format format;
-  size_t row_bytes;
-  size_t offset;
+// One of a product's matrices, with all that a tile needs. Other threads read it from this one's cache, a line at a
+// time.
+struct Part : Projection {
+  size_t panel_bytes;
+  // Of the input in the form that it takes, which an earlier part may have made.
+  size_t row_bytes, offset;
+  bool encodes;
+  // A pair of panels counts once.
+  int tiles;
 };
 
 constexpr float kZeros[kPanel] = {};
@@ -40,20 +44,19 @@ class ProductRun {
         product_(product),
         inputs_(product.projections[0].matrix.inputs),
         in_pairs_(suits_pairs(product)) {
+    parts_.reserve(product.projections.size());
     for (const Projection& projection : product.projections) {
-      const Format format = projection.matrix.format;
-      const auto same = [&](const Encoding& known) {
-        return kernels_.encoding_of(known.format) == kernels_.encoding_of(format);
-      };
-      const size_t index = std::find_if(encodings_.begin(), encodings_.end(), same) - encodings_.begin();
-      encoding_of_.push_back(index);
-      panel_bytes_.push_back(projection.matrix.panel_bytes());
-      if (index < encodings_.size()) continue;
-      const size_t row_bytes = kernels_.encoded_bytes(inputs_, format);
-      encodings_.push_back({format, row_bytes, bytes});
-      bytes += round_up(row_bytes * product.rows, 64);
+      const PackedMatrix& matrix = projection.matrix;
+      const auto alike = std::ranges::find_if(parts_, [&](const Part& known) {
+        return kernels_.encoding_of(known.matrix.format) == kernels_.encoding_of(matrix.format);
+      });
+      const bool encodes = alike == parts_.end();
+      const size_t row_bytes = kernels_.encoded_bytes(inputs_, matrix.format), offset = encodes ? bytes : alike->offset;
+      const int tiles = in_pairs_ && !product.is_gated() ? ceil_div(matrix.panels(), 2) : matrix.panels();
+      parts_.push_back({projection, matrix.panel_bytes(), row_bytes, offset, encodes, tiles});
+      if (encodes) bytes += round_up(row_bytes * product.rows, 64);
+      panels_ += tiles;
     }
-    for (const Projection& projection : product.projections) panels_ += tiles_of(projection);
     if (product.is_gated()) panels_ /= 2;
     slab_ = ceil_div(blocks(), ceil_div(product.rows, kMaxSlab)) * kRowBlock;
   }
@@ -73,8 +76,8 @@ class ProductRun {
         product_.norm.apply(kernels_, x, inputs_, normalised.reserve<float>(inputs_));
         x = normalised.data<float>();
       }
-      for (const Encoding& encoding : encodings_) {
-        kernels_.encode(x, inputs_, encoding.format, row, rows, input_at(encoding, first));
+      for (const Part& part : parts_) {
+        if (part.encodes) kernels_.encode(x, inputs_, part.matrix.format, row, rows, input_for(part, first));
       }
     }
   }
@@ -83,9 +86,9 @@ class ProductRun {
     const int first = number / panels_ * slab_, rows = std::min(slab_, product_.rows - first);
     int panel = number % panels_;
     size_t index = 0;
-    while (panel >= tiles_of(product_.projections[index])) panel -= tiles_of(product_.projections[index++]);
+    while (panel >= parts_[index].tiles) panel -= parts_[index++].tiles;
     if (in_pairs_) return compute_pair(index, panel);
-    const Projection& projection = product_.projections[index];
+    const Part& projection = parts_[index];
     const size_t outputs = projection.stride ? projection.stride : projection.matrix.outputs;
     const size_t at = first * outputs + size_t(panel) * kPanel;
     const float* residual = product_.residual ? product_.residual + at : nullptr;
@@ -93,10 +96,10 @@ class ProductRun {
     for (size_t row = 0; row < size_t(rows); ++row) prefetch_outputs(projection, at + row * outputs);
 
     alignas(64) float tile[kMaxSlab][kPanel];
-    multiply(index, panel, first, rows, tile);
+    multiply(projection, panel, first, rows, tile);
     if (product_.activation.curve != Curve::none) {
       alignas(64) float up[kMaxSlab][kPanel];
-      if (product_.is_gated()) multiply(1, panel, first, rows, up);
+      if (product_.is_gated()) multiply(parts_[1], panel, first, rows, up);
       kernels_.activate(product_.activation, tile[0], product_.is_gated() ? up[0] : nullptr, rows * kPanel, tile[0]);
     }
 
@@ -104,21 +107,17 @@ class ProductRun {
   }
 
  private:
-  int tiles_of(const Projection& projection) const {
-    return in_pairs_ && !product_.is_gated() ? ceil_div(projection.matrix.panels(), 2) : projection.matrix.panels();
-  }
-
   // A gate's panel and its up's, or else one from each half of a matrix. Without a partner, a panel is its own.
   void compute_pair(size_t index, int panel) const {
     const bool gated = product_.is_gated();
-    const Projection &first = product_.projections[index], &second = product_.projections[index + gated];
-    const int other = gated || panel + tiles_of(first) >= first.matrix.panels() ? panel : panel + tiles_of(first);
+    const Part &first = parts_[index], &second = parts_[index + gated];
+    const int other = gated || panel + first.tiles >= first.matrix.panels() ? panel : panel + first.tiles;
     for (const int own : {panel, other}) prefetch_outputs(first, own * kPanel);
     alignas(64) float tile[2][kPanel];
     write_bias(first, panel, tile[0]);
     write_bias(second, other, tile[1]);
-    const Panel near = panel_at(index, panel);
-    kernels_.multiply_pair(near, panel_at(index + gated, other).data - near.data, input_for(index, 0), tile[0]);
+    const Panel near = panel_at(first, panel);
+    kernels_.multiply_pair(near, panel_at(second, other).data - near.data, input_for(first, 0), tile[0]);
     add_addend(first, panel, 0, 1, &tile[0]);
     add_addend(second, other, 0, 1, &tile[1]);
     if (product_.activation.curve != Curve::none)
@@ -142,15 +141,10 @@ class ProductRun {
     return std::min(kPanel, projection.matrix.outputs - panel * kPanel);
   }
 
-  uint8_t* input_at(const Encoding& encoding, int row) const {
-    return encoded_ + encoding.offset + row * encoding.row_bytes;
-  }
+  uint8_t* input_for(const Part& part, int row) const { return encoded_ + part.offset + row * part.row_bytes; }
 
-  const uint8_t* input_for(size_t index, int row) const { return input_at(encodings_[encoding_of_[index]], row); }
-
-  Panel panel_at(size_t index, int panel) const {
-    const PackedMatrix& matrix = product_.projections[index].matrix;
-    return {matrix.data + panel * panel_bytes_[index], inputs_, matrix.format};
+  Panel panel_at(const Part& part, int panel) const {
+    return {part.matrix.data + panel * part.panel_bytes, inputs_, part.matrix.format};
   }
 
   static void write_bias(const Projection& projection, int panel, float* out) {
@@ -165,24 +159,28 @@ class ProductRun {
     }
   }
 
-  void multiply(size_t index, int panel, int first, int rows, float (*tile)[kPanel]) const {
+  void multiply(const Part& part, int panel, int first, int rows, float (*tile)[kPanel]) const {
     alignas(64) uint8_t scratch[kProductScratch];
     float bias[kPanel];
-    write_bias(product_.projections[index], panel, bias);
-    kernels_.multiply(panel_at(index, panel), input_for(index, first), rows, bias, tile[0], scratch);
-    add_addend(product_.projections[index], panel, first, rows, tile);
+    write_bias(part, panel, bias);
+    kernels_.multiply(panel_at(part, panel), input_for(part, first), rows, bias, tile[0], scratch);
+    add_addend(part, panel, first, rows, tile);
   }
 
   const Kernels& kernels_;
-  const Product& product_;
+  const Product product_;
   const int inputs_;
   const bool in_pairs_;
-  std::vector<Encoding> encodings_;
-  std::vector<size_t> encoding_of_, panel_bytes_;
+  std::vector<Part> parts_;
   uint8_t* encoded_ = nullptr;
   // Panels are numbered through all the matrices; a pair counts once.
   int panels_ = 0, slab_;
 };
+
+uint8_t* room_for_input(size_t bytes) {
+  thread_local Block encoded;
+  return encoded.reserve<uint8_t>(bytes);
+}
 
 // Calls `work` for each of the `count` jobs of each run.
 void share_out(int threads, const std::vector<ProductRun>& runs, int (ProductRun::*count)() const,
@@ -197,13 +195,20 @@ void share_out(int threads, const std::vector<ProductRun>& runs, int (ProductRun
 
 }  // namespace
 
+void run_product(const Context& context, const Product& product) {
+  size_t bytes = 0;
+  ProductRun run(context, product, bytes);
+  run.encode_into(room_for_input(bytes));
+  parallel_for(context.threads, run.blocks(), [&](int block) { run.encode_block(block); });
+  parallel_for(context.threads, run.tiles(), [&](int tile) { run.compute(tile); });
+}
+
 void run_products(const Context& context, std::span<const Product> products) {
   std::vector<ProductRun> runs;
   runs.reserve(products.size());
   size_t bytes = 0;
   for (const Product& product : products) runs.emplace_back(context, product, bytes);
-  thread_local Block encoded;
-  for (ProductRun& run : runs) run.encode_into(encoded.reserve<uint8_t>(bytes));
+  for (ProductRun& run : runs) run.encode_into(room_for_input(bytes));
   share_out(context.threads, runs, &ProductRun::blocks, &ProductRun::encode_block);
   share_out(context.threads, runs, &ProductRun::tiles, &ProductRun::compute);
 }

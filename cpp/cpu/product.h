@@ -44,10 +44,10 @@ struct Product {
   bool is_gated() const { return activation.curve != Curve::none && projections.size() == 2; }
 };
 
+void run_product(const Context& context, const Product& product);
+
 // The threads share out all of them at once, so many small products cost no more than one large one.
 void run_products(const Context& context, std::span<const Product> products);
-
-inline void run_product(const Context& context, const Product& product) { run_products(context, {&product, 1}); }
 
 // residual + down(activation(up(norm(x)))). The outputs of `up` are unused, and `down` is [rows][outputs].
 struct FeedForward {
