@@ -8,19 +8,18 @@
 namespace mi::cpu {
 namespace {
 
-// Writes out[Rows][32], each row on top of `start`. `ahead` is prefetched, `pace` bytes of it for each span.
+// Writes out[Rows][32], each row on top of `start`.
 template <class D, int Rows, int Span>
 __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_uniform_block(const Panel& panel, const uint8_t* input,
-                                                                            const Floats* start, float* out,
-                                                                            const uint8_t* ahead, size_t pace) {
+                                                                            const Floats* start, float* out) {
   constexpr int Vectors = D::kVectors;
   const Format format = panel.format;
   const size_t header = header_bytes(format);
   const uint8_t *codes = panel.data, *spans = input;
-  for (int i = 0; i < Rows * kPanel; i += kLanes) store(out + i, Ints{});
+  // As a loop this becomes a string instruction, which takes a twentieth of the whole.
+  _Pragma("GCC unroll 24") for (int i = 0; i < Rows * kPanel; i += kLanes) store(out + i, Ints{});
   for (int k = 0, depth = panel.depth; k < depth; k += Span, codes += Span * kPanel, spans += span_bytes(Span, Rows)) {
     if ((k & (format.group - 1)) == 0) codes += header;
-    for (const uint8_t* end = ahead + pace; ahead < end; ahead += 64) prefetch_weights(ahead);
     const auto* info = reinterpret_cast<const SpanInfo*>(spans + Rows * Span);
     _Pragma("GCC unroll 1") for (int column = 0; column < kPanel; column += Vectors * kLanes) {
       Ints sums[Rows][Vectors];
@@ -31,6 +30,9 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_uniform_block(cons
       _Pragma("GCC unroll 1") for (int done = 0; done < Span;
                                    done += 16, words += 4 * kStepBytes, values += 16 * Rows) {
         MI_UNROLL for (int step = 0; step < 4; ++step) {
+          MI_UNROLL for (size_t line = 0; line < Vectors * sizeof(Words); line += 64) {
+            prefetch_weights(words + step * kStepBytes + line + prefetch_bytes(1));
+          }
           Words w[Vectors];
           MI_UNROLL for (int v = 0; v < Vectors; ++v) w[v] = load<Words>(words + step * kStepBytes + v * sizeof(Words));
           MI_UNROLL for (int r = 0; r < Rows; ++r) {
@@ -61,15 +63,10 @@ __attribute__((noinline)) MI_SEPARATE_VARIABLES void multiply_uniform_block(cons
 template <class D>
 void multiply_uniform(const Panel& panel, const uint8_t* input, int rows, const Floats* start, float* out) {
   with_one_of<kMaxSpan, kRun>(span_of(panel.format), [&](auto span) {
-    const size_t spans = panel.depth / span.value, row_bytes = spans * span_bytes(span.value, 1);
-    // The blocks of rows share the prefetching of the next panel.
-    const size_t bytes = panel.depth / panel.format.group * group_bytes(panel.format);
-    const size_t shares = spans * ((rows + kRowBlock - 1) / kRowBlock), pace = (bytes / 64 + shares - 1) / shares * 64;
-    size_t fetched = 0;
-    for (int row = 0; row < rows; row += kRowBlock, fetched += spans * pace) {
+    const size_t row_bytes = panel.depth / span.value * span_bytes(span.value, 1);
+    for (int row = 0; row < rows; row += kRowBlock) {
       with_rows(lesser(kRowBlock, rows - row), [&](auto n) {
-        multiply_uniform_block<D, n.value, span.value>(panel, input + row * row_bytes, start, out + row * kPanel,
-                                                       panel.data + bytes + fetched, fetched < bytes ? pace : 0);
+        multiply_uniform_block<D, n.value, span.value>(panel, input + row * row_bytes, start, out + row * kPanel);
       });
     }
   });
