@@ -82,7 +82,7 @@ MI_INLINE SpanInfo round_span(const float* x, float top, int centre, bool narrow
 
   const auto halves = sum_halves(sums);
   const int even = halves[0], odd = halves[2];
-  const float scale = top * (1.0f / 127);
+  const float scale = top / 127;
   return {scale, scale * float(even + odd),
           narrow ? Dot<true>::start(centre * even, centre * odd) : Dot<false>::start(centre * even, centre * odd), 0};
 }
